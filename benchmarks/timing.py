@@ -26,7 +26,7 @@ def hardware():
     """The processor, the threads, and the kernels that each loaded BLAS chose."""
     from threadpoolctl import threadpool_info
 
-    from knnlab.search.threads import thread_count
+    from knnlab.search.machine.threads import thread_count
 
     blas = [
         f"{Path(pool['filepath']).parent.name}: {pool.get('architecture')} x{pool['num_threads']}"

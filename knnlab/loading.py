@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from knnlab.errors import UserError
-from knnlab.model import store
+from knnlab.model import saved
 from knnlab.model.model import Model
 from knnlab.spec.document import read_document
 from knnlab.spec.schema import validate
@@ -36,6 +36,6 @@ def load(model: str | Path, tracking_uri: str | None = None) -> Model:
 
 
 def _open(folder: Path, name: str | Path) -> Model:
-    if (found := store.find(folder)) is None:
-        raise UserError(f"{name} is not a knnlab model: it has no {store.MANIFEST}.")
-    return store.open_model(found)
+    if (found := saved.find(folder)) is None:
+        raise UserError(f"{name} is not a knnlab model: it has no {saved.MANIFEST}.")
+    return saved.open_model(found)

@@ -20,9 +20,9 @@ from knnlab.model.explain import Explanation
 from knnlab.model.model import Model
 from knnlab.model.recipe import Recipe
 from knnlab.plugins.plugin import Function, Task
+from knnlab.prepare.grid import expand
 from knnlab.prepare.roles import load_training
 from knnlab.spec.experiment import read_experiment
-from knnlab.spec.grid import expand
 
 Written = str | Mapping[str, Any] | Function | None
 

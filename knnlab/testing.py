@@ -10,7 +10,6 @@ import numpy as np
 
 from knnlab.arrays import Array
 from knnlab.data.column import Column
-from knnlab.data.dataset import Dataset
 from knnlab.data.load import load_table
 from knnlab.data.table import Table
 from knnlab.plugins import returns
@@ -20,6 +19,7 @@ from knnlab.plugins.plugin import Step
 from knnlab.plugins.registry import Registry
 from knnlab.predict.aggregate import aggregate
 from knnlab.predict.near import Near
+from knnlab.prepare.dataset import Dataset
 from knnlab.prepare.encode import Encoding
 from knnlab.prepare.folds import split
 from knnlab.prepare.transform import Space, fitted_for, learn, transformed

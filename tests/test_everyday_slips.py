@@ -9,7 +9,7 @@ from harness import PENGUINS, PLAIN, command, scores, sweep, table, write
 
 import knnlab
 from knnlab import UserError
-from knnlab.model import store
+from knnlab.model import saved
 from knnlab.sklearn import KNNClassifier
 from knnlab.spec.experiment import read_experiment
 
@@ -119,7 +119,7 @@ def test_a_date_target_is_predicted_as_a_date():
 
 def test_predict_takes_a_loader(tmp_path):
     frame = pd.DataFrame({"day": ["2024-02-03", "2024-03-02"] * 5, "y": ["feb", "mar"] * 5})
-    store.save(sweep(frame, k=1).model, tmp_path)
+    saved.save(sweep(frame, k=1).model, tmp_path)
     new = write(tmp_path / "new.csv", "day\n03/02/2024\n")
     assert "`dates`" in command("predict", tmp_path, new, status=2).stderr
     done = command("predict", tmp_path, new, "--loader", "{csv: {dates: day_first}}")

@@ -8,9 +8,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from knnlab.data.arrange import arrange
 from knnlab.data.column import Column
 from knnlab.data.frames import unpack
-from knnlab.data.layout import arrange
 from knnlab.data.table import IN_MEMORY, Cells, Table
 from knnlab.errors import PluginError, UserError, suggest
 from knnlab.plugins.plugin import Plugin, Step

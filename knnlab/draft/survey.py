@@ -8,12 +8,12 @@ import numpy as np
 from knnlab.arrays import Array
 from knnlab.data.column import Column, has_fraction
 from knnlab.data.infer import type_columns
-from knnlab.data.screen import unfit
 from knnlab.data.table import Table
-from knnlab.data.target import MANY, check_classes
 from knnlab.errors import UserError, count
 from knnlab.notices import collecting, notice
 from knnlab.plugins.plugin import Task
+from knnlab.prepare.screen import unfit
+from knnlab.prepare.target import MANY, check_classes
 
 
 @dataclass(frozen=True, eq=False)

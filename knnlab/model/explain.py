@@ -10,11 +10,11 @@ import numpy as np
 
 from knnlab.arrays import Array
 from knnlab.data.column import as_dates
-from knnlab.data.dataset import Rows
 from knnlab.errors import PluginError
 from knnlab.predict.aggregate import Predictions
 from knnlab.predict.near import Near
 from knnlab.predict.neighbours import Batch
+from knnlab.prepare.dataset import Rows
 from knnlab.search.index import measure
 
 if TYPE_CHECKING:

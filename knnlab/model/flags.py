@@ -6,8 +6,8 @@ import numpy as np
 
 from knnlab.arrays import Array
 from knnlab.data.column import Column
-from knnlab.data.dataset import Dataset, Rows
 from knnlab.predict.neighbours import Searcher
+from knnlab.prepare.dataset import Dataset, Rows
 
 _SAMPLE = 1000  # training rows whose own neighbours show what is usual
 _USUAL = 99  # the percentile of their k-th distances

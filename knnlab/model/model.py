@@ -12,7 +12,6 @@ import numpy as np
 
 from knnlab.arrays import Array
 from knnlab.data.column import as_dates, as_number
-from knnlab.data.dataset import Dataset, Rows, notice_gaps, notice_unseen, refuse_gaps
 from knnlab.data.load import by_suffix
 from knnlab.data.match import read_like
 from knnlab.errors import UserError, count
@@ -23,6 +22,7 @@ from knnlab.plugins import options
 from knnlab.plugins.plugin import Step
 from knnlab.predict.aggregate import Predictions, aggregate
 from knnlab.predict.neighbours import Batch, Searcher
+from knnlab.prepare.dataset import Dataset, Rows, notice_gaps, notice_unseen, refuse_gaps
 from knnlab.prepare.encode import Encoding
 from knnlab.prepare.folds import tie_order
 from knnlab.prepare.transform import Space, fitted_for, learn, transformed

@@ -9,8 +9,8 @@ from knnlab.plugins import options
 from knnlab.plugins.discovery import IN_MEMORY, Source, load_registry
 from knnlab.plugins.plugin import Function, Step, Task
 from knnlab.plugins.registry import Registry
+from knnlab.prepare.grid import Configuration
 from knnlab.spec.experiment import Experiment
-from knnlab.spec.grid import Configuration
 
 _RULES = "k", "ties", "vote_ties", "missing", "seed"
 _KINDS = "transform", "distance", "aggregator"

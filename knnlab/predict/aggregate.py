@@ -13,7 +13,7 @@ from knnlab.plugins.plugin import Step
 from knnlab.predict import tally
 from knnlab.predict.near import Near
 from knnlab.predict.neighbours import CELLS
-from knnlab.search.threads import spread
+from knnlab.search.machine.threads import spread
 
 _CHUNK = 100_000  # neighbours that are worth handing to another thread
 

@@ -8,7 +8,7 @@ Sums run from the nearest neighbour outwards, so a k gives the same bits alone a
 import numpy as np
 
 from knnlab.arrays import Array
-from knnlab.search.compiled import compiled
+from knnlab.search.machine.compiled import compiled
 
 _NEVER = 2**62
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from knnlab.arrays import Array
 from knnlab.data.column import Column
-from knnlab.data.dataset import Dataset, Rows
 from knnlab.errors import PluginError, UserError
 from knnlab.plugins import returns
 from knnlab.plugins.plugin import Function, Step
 from knnlab.plugins.scaled import Scaled
+from knnlab.prepare.dataset import Dataset, Rows
 
 MAX_WIDTH = 20_000
 MAX_CELLS = 2_000_000_000  # 16 GB

@@ -8,11 +8,11 @@ import numpy as np
 
 from knnlab.arrays import Array
 from knnlab.data.column import Column
-from knnlab.data.dataset import Dataset
 from knnlab.errors import PluginError, UserError, count, listing
 from knnlab.notices import notice
 from knnlab.plugins.plugin import Step
 from knnlab.plugins.returns import read_only
+from knnlab.prepare.dataset import Dataset
 from knnlab.prepare.roles import Training
 from knnlab.spec.experiment import Experiment
 

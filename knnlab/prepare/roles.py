@@ -9,22 +9,22 @@ import numpy as np
 
 from knnlab.arrays import Array
 from knnlab.data.column import Column, Kind
-from knnlab.data.dataset import Dataset, notice_unseen, usable_rows
 from knnlab.data.infer import type_columns
 from knnlab.data.load import load_table
 from knnlab.data.match import match_columns, positions, read_like
-from knnlab.data.order import fingerprints, seeded_order
-from knnlab.data.screen import MAX_LEVELS, unfit
 from knnlab.data.table import Table
-from knnlab.data.target import (
+from knnlab.errors import UserError, suggest
+from knnlab.notices import notice
+from knnlab.prepare.dataset import Dataset, notice_unseen, usable_rows
+from knnlab.prepare.order import fingerprints, seeded_order
+from knnlab.prepare.screen import MAX_LEVELS, unfit
+from knnlab.prepare.target import (
     check_classes,
     check_test_labels,
     infer_task,
     with_levels,
     without_unused_levels,
 )
-from knnlab.errors import UserError, suggest
-from knnlab.notices import notice
 from knnlab.spec.experiment import Experiment
 
 

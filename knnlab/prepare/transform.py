@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from knnlab.arrays import Array
-from knnlab.data.dataset import Dataset
 from knnlab.errors import PluginError
 from knnlab.plugins import returns
 from knnlab.plugins.plugin import Function, Step
+from knnlab.prepare.dataset import Dataset
 from knnlab.search.project import project
 
 # A weight for each column, or a (columns, new columns) matrix: plain numbers, which are stored and

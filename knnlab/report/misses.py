@@ -7,7 +7,7 @@ import numpy as np
 
 from knnlab.arrays import Array
 from knnlab.data import match
-from knnlab.data.dataset import Dataset
+from knnlab.prepare.dataset import Dataset
 from knnlab.report.marks import Cell, Row, Sheet, figures, numbers
 from knnlab.select.result import Result
 

@@ -11,8 +11,8 @@ from knnlab.errors import PluginError, UserError
 from knnlab.plugins.plugin import Step
 
 if TYPE_CHECKING:
-    from knnlab.search.copies import Copies
-    from knnlab.search.ladder import Ladder
+    from knnlab.search.methods.copies import Copies
+    from knnlab.search.methods.ladder import Ladder
 
 MAX_ROWS = 2**31 - 1024  # kernels number rows with int32
 # In cycles: plain scans that are over before a structure would be built, or, for the small table
@@ -37,7 +37,7 @@ class Index:
 
     def query(self, queries: Array, k: int) -> tuple[Array, Array]:
         """(distances, rows), each (queries, k): nearest first, equal distances by lower row."""
-        from knnlab.search import best, plain
+        from knnlab.search.methods import best, plain
 
         queries, (size, width) = np.ascontiguousarray(queries, np.float64), self.reference.shape
         if queries.shape[1:] != (width,) or not 1 <= k <= size:
@@ -58,13 +58,13 @@ class Index:
 
     @cached_property
     def _loop(self) -> int:
-        from knnlab.search.function import loop_address
+        from knnlab.search.machine.function import loop_address
 
         return loop_address(self.distance)
 
     @cached_property
     def _distinct(self) -> "tuple[Copies, Index] | None":
-        from knnlab.search.copies import Copies, abound
+        from knnlab.search.methods.copies import Copies, abound
 
         if not abound(self.reference):
             return None
@@ -74,7 +74,7 @@ class Index:
     @cached_property
     def _ladder(self) -> "Ladder | None":
         """The fast methods, which need the triangle inequality of a declared norm."""
-        from knnlab.search.ladder import Ladder
+        from knnlab.search.methods.ladder import Ladder
 
         p = self.distance.trait(self.distance.plugin.norm)
         if p is not None and not (isinstance(p, Real) and float(p) > 0):
@@ -84,7 +84,8 @@ class Index:
 
 def measure(distance: Step, a: Array, b: Array) -> Array:
     """The distances of the paired rows a[i] and b[i], with the bits that a search gives them."""
-    from knnlab.search import best, function, plain
+    from knnlab.search.machine import function
+    from knnlab.search.methods import best, plain
 
     a, b = np.ascontiguousarray(a, np.float64), np.ascontiguousarray(b, np.float64)
     if a.ndim != 2 or a.shape != b.shape:

@@ -15,9 +15,9 @@ from knnlab.plugins.discovery import load_registry
 from knnlab.plugins.options import step
 from knnlab.plugins.plugin import Function, Step
 from knnlab.plugins.registry import Registry
-from knnlab.search.compiled import plain_function
 from knnlab.search.index import Index
-from knnlab.search.threads import spread
+from knnlab.search.machine.compiled import plain_function
+from knnlab.search.machine.threads import spread
 
 
 def nearest(

@@ -3,8 +3,8 @@
 import numpy as np
 
 from knnlab.arrays import Array
-from knnlab.search.compiled import compiled
-from knnlab.search.threads import spread
+from knnlab.search.machine.compiled import compiled
+from knnlab.search.machine.threads import spread
 
 BLOCK = 64  # rows turned into columns, so that vectors are full however narrow the matrix
 

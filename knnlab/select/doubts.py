@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from knnlab.data.column import Column
-from knnlab.data.dataset import Dataset
 from knnlab.errors import count, listing
 from knnlab.notices import notice
+from knnlab.prepare.dataset import Dataset
 from knnlab.select.baseline import Baseline
 from knnlab.select.ranking import Standing
 from knnlab.sweep.plan import Plan

@@ -13,7 +13,7 @@ from typing import Any
 
 from knnlab.errors import PluginError, UserError
 from knnlab.notices import collecting, notice
-from knnlab.search.threads import thread_count
+from knnlab.search.machine.threads import thread_count
 from knnlab.sweep.bench import Bench
 from knnlab.sweep.plan import Plan
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from knnlab.arrays import Array
-from knnlab.data.dataset import Dataset
 from knnlab.predict.aggregate import aggregate
+from knnlab.prepare.dataset import Dataset
 from knnlab.sweep.bench import Bench
 from knnlab.sweep.score import choosing_folds
 

@@ -11,13 +11,13 @@ import numpy as np
 
 from knnlab import __version__
 from knnlab.arrays import Array
-from knnlab.data.dataset import Dataset
 from knnlab.notices import notice
 from knnlab.plugins.plugin import Step
+from knnlab.prepare.dataset import Dataset
 from knnlab.prepare.folds import Fold, make_folds
+from knnlab.prepare.grid import Configuration, expand, scorers_by_key
 from knnlab.prepare.roles import load_test, load_training
 from knnlab.spec.experiment import Experiment
-from knnlab.spec.grid import Configuration, expand, scorers_by_key
 from knnlab.spec.schema import Spec
 
 

@@ -13,7 +13,7 @@ from mlflow.store.artifact.utils.models import get_model_name_and_version
 
 from knnlab.errors import UserError
 from knnlab.model.model import Model
-from knnlab.model.store import save
+from knnlab.model.saved import save
 from knnlab.notices import notice
 from knnlab.spec.document import Document, read_document
 from knnlab.tracking import embedded

@@ -12,7 +12,7 @@ from mlflow.models import ModelSignature
 from mlflow.types.schema import AnyType, ColSpec, ParamSchema, ParamSpec, Schema
 
 from knnlab import __version__
-from knnlab.model import store
+from knnlab.model import saved
 from knnlab.model.model import Model
 
 _NUMERICS = "numpy", "numba", "pandas", "pyarrow"
@@ -34,11 +34,11 @@ class Predictor:
 
 
 def _load_pyfunc(path: str) -> Predictor:
-    return Predictor(store.open_model(Path(path)))
+    return Predictor(saved.open_model(Path(path)))
 
 
 def save(model: Model, data: Path, folder: Path, manifest: Manifest) -> None:
-    """Write the MLflow model at `folder`, around `data`, where `store.save` put `model`."""
+    """Write the MLflow model at `folder`, around `data`, where `saved.save` put `model`."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*input example")
         mlflow.pyfunc.save_model(

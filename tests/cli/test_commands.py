@@ -15,7 +15,7 @@ import yaml
 from harness import PENGUINS, command, run_json, sweep, write
 from shared_data import ROOT
 
-from knnlab.model import store
+from knnlab.model import saved
 
 SPECS = sorted((ROOT / "experiments").glob("*.yaml"))
 MARKUP = ["[bold]x[/bold]", "=1+1", "\x1b[31mred"]
@@ -25,7 +25,7 @@ MARKUP = ["[bold]x[/bold]", "=1+1", "\x1b[31mred"]
 def model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("model")
     train = {"size": [1.0, 2, 3] * 9, "[red]": list("abc") * 9, "y": MARKUP * 9}
-    store.save(sweep(train, k=3).model, folder)
+    saved.save(sweep(train, k=3).model, folder)
     return folder
 
 

@@ -6,7 +6,7 @@ import pytest
 from reading import Read, plain
 from shared_data import shared
 
-from knnlab.data.screen import unfit
+from knnlab.prepare.screen import unfit
 
 BARE = {"header": None}
 ADULT = {"header": None, "skipinitialspace": True, "na_values": "?"}

@@ -9,7 +9,7 @@ from harness import PENGUINS, fit, sweep, table, write
 from shared_data import ROOT, shared
 
 import knnlab
-from knnlab.model import store
+from knnlab.model import saved
 
 FRAME = pd.read_csv(PENGUINS).dropna(subset="body_mass_g")
 TRAIN, TEST = FRAME[::2], FRAME[1::2]
@@ -22,7 +22,7 @@ def penguins():
 
 
 def reopened(model, folder):
-    store.save(model, folder)
+    saved.save(model, folder)
     return knnlab.load(folder)
 
 
@@ -60,10 +60,10 @@ def test_a_model_of_format_1_opens():
 
 def test_a_newer_or_damaged_model_gets_a_message(tmp_path):
     folder = shutil.copytree(FORMAT_1, tmp_path / "model")
-    (folder / store.ARRAYS).write_bytes((folder / store.ARRAYS).read_bytes()[:500])
+    (folder / saved.ARRAYS).write_bytes((folder / saved.ARRAYS).read_bytes()[:500])
     with pytest.raises(knnlab.UserError, match="damaged"):
         knnlab.load(folder)
-    (folder / store.MANIFEST).write_text('{"format": 99, "knnlab": "9.0"}')
+    (folder / saved.MANIFEST).write_text('{"format": 99, "knnlab": "9.0"}')
     with pytest.raises(knnlab.UserError, match="upgrade"):
         knnlab.load(folder)
 
@@ -89,7 +89,7 @@ def test_two_models_keep_their_own_plugin_of_one_name(tmp_path):
         code = f"def mine(near): return near.targets[:, 0] * {factor}\n"
         code += "def knnlab_register(registry): registry.aggregator(mine)"
         plugin = write(tmp_path / "my.py", code)
-        store.save(fit([0, 1], [5, 7], plugins=plugin, aggregator="mine"), tmp_path / str(factor))
+        saved.save(fit([0, 1], [5, 7], plugins=plugin, aggregator="mine"), tmp_path / str(factor))
     plugin.unlink()
     models = [knnlab.load(tmp_path / name) for name in "12"]
     assert [model.predict([[0]])[0] for model in models] == [5, 10]

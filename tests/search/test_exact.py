@@ -7,12 +7,12 @@ import pytest
 
 from knnlab.plugins.discovery import load_registry
 from knnlab.plugins.options import step
-from knnlab.search.best import Request
-from knnlab.search.function import loop_address
 from knnlab.search.index import Index, measure
-from knnlab.search.keys import BYTES
-from knnlab.search.scan import Scan
-from knnlab.search.tree import Tree
+from knnlab.search.machine.function import loop_address
+from knnlab.search.machine.keys import BYTES
+from knnlab.search.methods.best import Request
+from knnlab.search.methods.scan import Scan
+from knnlab.search.methods.tree import Tree
 
 REGISTRY = load_registry()
 NORMS = ["euclidean", "manhattan", "chebyshev", "cosine", "correlation"]

@@ -14,7 +14,7 @@ import knnlab
 from knnlab.plugins.discovery import load_registry
 from knnlab.plugins.options import step
 from knnlab.search.index import Index
-from knnlab.search.threads import thread_count
+from knnlab.search.machine.threads import thread_count
 
 ROWS = np.random.default_rng(0).integers(2, size=(2000, 16)).astype(float)
 
@@ -45,7 +45,7 @@ def test_chunks_run_at_once_and_a_helpers_error_reaches_the_caller(monkeypatch):
 
 def test_a_thread_that_outlives_the_main_one_still_gets_its_work_done():
     code = """
-import threading, knnlab.search.threads
+import threading, knnlab.search.machine.threads
 def late():
     threading.main_thread().join()
     knnlab.spread(lambda i, j: print(i, end=""), 4, most=1)

@@ -7,16 +7,23 @@ import numpy as np
 
 from knnlab.arrays import Array
 from knnlab.plugins.plugin import Step
-from knnlab.search.best import MEASURED, Best, Request
-from knnlab.search.jit import inline, kernel
-from knnlab.search.keys import TILE, tile_keys
-from knnlab.search.lanes import LANES, aligned, at, lowest_bit, reached
-from knnlab.search.panels import packed
-from knnlab.search.pivots import MOST, Pivots, Segments
-from knnlab.search.plain import pair_cost
-from knnlab.search.shortlist import Shortlists, begin, finish, offer, settling_cost, shortlists
-from knnlab.search.space import Space, sample, sort_out
-from knnlab.search.threads import BRIEF, LONG, spread, thread_count
+from knnlab.search.machine.jit import inline, kernel
+from knnlab.search.machine.keys import TILE, tile_keys
+from knnlab.search.machine.lanes import LANES, aligned, at, lowest_bit, reached
+from knnlab.search.machine.panels import packed
+from knnlab.search.machine.threads import BRIEF, LONG, spread, thread_count
+from knnlab.search.methods.best import MEASURED, Best, Request
+from knnlab.search.methods.pivots import MOST, Pivots, Segments
+from knnlab.search.methods.plain import pair_cost
+from knnlab.search.methods.shortlist import (
+    Shortlists,
+    begin,
+    finish,
+    offer,
+    settling_cost,
+    shortlists,
+)
+from knnlab.search.methods.space import Space, sample, sort_out
 
 BLOCK = 1024  # queries that meet a panel while it is in the cache
 

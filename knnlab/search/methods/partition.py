@@ -3,9 +3,9 @@
 import numpy as np
 
 from knnlab.arrays import Array
-from knnlab.search.jit import inline, kernel
-from knnlab.search.lanes import LANES, at
-from knnlab.search.threads import spread
+from knnlab.search.machine.jit import inline, kernel
+from knnlab.search.machine.lanes import LANES, at
+from knnlab.search.machine.threads import spread
 
 SHARED = 4096  # fewer points are not worth a second thread
 

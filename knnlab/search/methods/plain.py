@@ -5,10 +5,10 @@ import time
 import numpy as np
 
 from knnlab.arrays import Array
-from knnlab.search.best import Best, Request, consider, measure_rows
-from knnlab.search.jit import kernel
-from knnlab.search.lanes import at
-from knnlab.search.threads import BRIEF, LONG, spread
+from knnlab.search.machine.jit import kernel
+from knnlab.search.machine.lanes import at
+from knnlab.search.machine.threads import BRIEF, LONG, spread
+from knnlab.search.methods.best import Best, Request, consider, measure_rows
 
 HERTZ = 2e9
 CACHED = 32_768  # values in a block of rows, which stays in the cache for all the queries

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from reading import Read
 
-from knnlab.data.screen import unfit
+from knnlab.prepare.screen import unfit
 
 RANDOM = np.random.default_rng(0)
 UNIQUE = RANDOM.choice(10**6, 200, replace=False)

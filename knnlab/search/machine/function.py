@@ -20,8 +20,8 @@ from numba.extending import intrinsic
 
 from knnlab.errors import UserError
 from knnlab.plugins.plugin import Step
-from knnlab.search.compiled import Compiled, plain_function
-from knnlab.search.jit import code_print, digest, global_names, jit
+from knnlab.search.machine.compiled import Compiled, plain_function
+from knnlab.search.machine.jit import code_print, digest, global_names, jit
 
 _ROW = types.Array(types.float64, 1, "C", readonly=True)
 # Of `_measure`: addresses of the query and the reference, columns, rows, count, out, trace.

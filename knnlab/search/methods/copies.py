@@ -7,11 +7,11 @@ from collections.abc import Callable
 import numpy as np
 
 from knnlab.arrays import Array
-from knnlab.search.best import merge
-from knnlab.search.jit import kernel
-from knnlab.search.lanes import at
-from knnlab.search.space import sample
-from knnlab.search.threads import BRIEF, spread
+from knnlab.search.machine.jit import kernel
+from knnlab.search.machine.lanes import at
+from knnlab.search.machine.threads import BRIEF, spread
+from knnlab.search.methods.best import merge
+from knnlab.search.methods.space import sample
 
 MANY = 16  # copies of the average row, from which on this pays
 HALF = np.uint64(32)

@@ -14,11 +14,11 @@ import numpy as np
 
 from knnlab.arrays import Array
 from knnlab.plugins.plugin import Step
-from knnlab.search import scan, tree
-from knnlab.search.best import Request
-from knnlab.search.plain import pair_cost
-from knnlab.search.shortlist import settling_cost
-from knnlab.search.space import suits_bytes
+from knnlab.search.methods import scan, tree
+from knnlab.search.methods.best import Request
+from knnlab.search.methods.plain import pair_cost
+from knnlab.search.methods.shortlist import settling_cost
+from knnlab.search.methods.space import suits_bytes
 
 NARROW = 6  # up to this many columns, a tree prunes well whatever the rows
 

@@ -14,12 +14,12 @@ from typing import NamedTuple
 import numpy as np
 
 from knnlab.arrays import Array
-from knnlab.search.jit import kernel
-from knnlab.search.keys import TILE, tile_keys
-from knnlab.search.lanes import LANES, NEVER, aligned, at
-from knnlab.search.panels import packed
-from knnlab.search.space import CHUNK, Space, sample
-from knnlab.search.threads import spread
+from knnlab.search.machine.jit import kernel
+from knnlab.search.machine.keys import TILE, tile_keys
+from knnlab.search.machine.lanes import LANES, NEVER, aligned, at
+from knnlab.search.machine.panels import packed
+from knnlab.search.machine.threads import spread
+from knnlab.search.methods.space import CHUNK, Space, sample
 
 MOST = 252  # pivots: whole tiles, and each one's number fits in the last byte of a key
 BYTE = 255

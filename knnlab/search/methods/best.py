@@ -7,9 +7,9 @@ import numpy as np
 from knnlab.arrays import Array
 from knnlab.errors import PluginError
 from knnlab.plugins.plugin import Step
-from knnlab.search.function import call_loop
-from knnlab.search.jit import inline, routine
-from knnlab.search.lanes import RANKED, at, rank
+from knnlab.search.machine.function import call_loop
+from knnlab.search.machine.jit import inline, routine
+from knnlab.search.machine.lanes import RANKED, at, rank
 
 RUN = 80  # up to here, counting each pair's rank in vectors beats merging
 MEASURED = 2  # where `trace` counts the rows measured, after the pair that the loop is at

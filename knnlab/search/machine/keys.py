@@ -17,7 +17,7 @@ from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
 
-from knnlab.search.lanes import (
+from knnlab.search.machine.lanes import (
     I16,
     I32,
     I64,

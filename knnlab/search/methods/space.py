@@ -35,10 +35,10 @@ import numpy as np
 from knnlab.arrays import Array
 from knnlab.errors import PluginError
 from knnlab.plugins.plugin import Step
-from knnlab.search.jit import inline, summing_kernel
-from knnlab.search.keys import BYTES, POWERS
-from knnlab.search.lanes import at
-from knnlab.search.threads import spread
+from knnlab.search.machine.jit import inline, summing_kernel
+from knnlab.search.machine.keys import BYTES, POWERS
+from knnlab.search.machine.lanes import at
+from knnlab.search.machine.threads import spread
 
 RADIUS = 2**14 - 1  # of int16 rows: twice a value fits in an int16, and any key is below 2^30
 CHUNK = 2**17  # values placed at once, which stay in the cache

@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from knnlab.arrays import Array
-from knnlab.search.best import Best, consider
-from knnlab.search.jit import inline, routine
-from knnlab.search.lanes import (
+from knnlab.search.machine.jit import inline, routine
+from knnlab.search.machine.lanes import (
     LANES,
     NEVER,
     RANKED,
@@ -26,8 +25,9 @@ from knnlab.search.lanes import (
     prefetch,
     within,
 )
-from knnlab.search.plain import pair_cost
-from knnlab.search.space import Space
+from knnlab.search.methods.best import Best, consider
+from knnlab.search.methods.plain import pair_cost
+from knnlab.search.methods.space import Space
 
 HALVINGS = 18  # of the range that holds the k-th key; equal keys would make it go on
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from knnlab.arrays import Array
-from knnlab.search.jit import kernel
-from knnlab.search.lanes import LANES, SQUARE, aligned, at, transpose
-from knnlab.search.threads import BRIEF, spread
+from knnlab.search.machine.jit import kernel
+from knnlab.search.machine.lanes import LANES, SQUARE, aligned, at, transpose
+from knnlab.search.machine.threads import BRIEF, spread
 
 
 def packed(points: Array, rows: Array, nowhere: Array, starts: Array | None = None) -> Array:

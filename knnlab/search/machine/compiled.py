@@ -20,7 +20,7 @@ class Compiled(Generic[P, R]):
 
     @functools.cached_property
     def dispatcher(self) -> Any:
-        from knnlab.search.jit import jit
+        from knnlab.search.machine.jit import jit
 
         return jit(self.py_func)
 

@@ -11,16 +11,32 @@ import numpy as np
 
 from knnlab.arrays import Array
 from knnlab.plugins.plugin import Step
-from knnlab.search.best import Best, Request
-from knnlab.search.jit import kernel
-from knnlab.search.keys import box_keys, row_keys
-from knnlab.search.lanes import LANES, NEVER, aligned, at, extremes, least, lowest_bit, within
-from knnlab.search.panels import packed
-from knnlab.search.partition import group, partition
-from knnlab.search.plain import pair_cost
-from knnlab.search.shortlist import Shortlists, begin, finish, offer, settling_cost, shortlists
-from knnlab.search.space import Space, sample, sort_out
-from knnlab.search.threads import BRIEF, LONG, spread
+from knnlab.search.machine.jit import kernel
+from knnlab.search.machine.keys import box_keys, row_keys
+from knnlab.search.machine.lanes import (
+    LANES,
+    NEVER,
+    aligned,
+    at,
+    extremes,
+    least,
+    lowest_bit,
+    within,
+)
+from knnlab.search.machine.panels import packed
+from knnlab.search.machine.threads import BRIEF, LONG, spread
+from knnlab.search.methods.best import Best, Request
+from knnlab.search.methods.partition import group, partition
+from knnlab.search.methods.plain import pair_cost
+from knnlab.search.methods.shortlist import (
+    Shortlists,
+    begin,
+    finish,
+    offer,
+    settling_cost,
+    shortlists,
+)
+from knnlab.search.methods.space import Space, sample, sort_out
 
 CACHE_BYTES = 2**20  # of a larger tree, only the part that the last query used is at hand
 TRIAL = 16  # queries that try the tree before a large batch is sorted and shared out for it

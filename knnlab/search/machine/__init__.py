@@ -1,0 +1,1 @@
+"""From Python to the processor: compiling, vectors and threads."""
