@@ -18,5 +18,6 @@ from .search.nearest import nearest as nearest
 from .search.project import project as project
 from .select.result import Candidate as Candidate
 from .select.result import Result as Result
+from .text import encoding_of as encoding_of
 
 __version__: str

@@ -12,7 +12,18 @@ import knnlab
 
 # Each may import only from those before it.
 LAYERS = [
-    *("arrays", "errors", "notices", "plugins", "spec", "data", "search", "prepare", "predict"),
+    *(
+        "arrays",
+        "errors",
+        "notices",
+        "text",
+        "plugins",
+        "spec",
+        "data",
+        "search",
+        "prepare",
+        "predict",
+    ),
     *("sweep", "model", "select", "report", "tracking", "draft", "runner", "loading"),
     *("sklearn", "testing", "cli", "__main__"),
 ]

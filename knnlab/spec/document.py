@@ -11,10 +11,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import yaml
 
 from knnlab.errors import UserError
+from knnlab.text import encoding_of
 
 MAX_BYTES = 256_000
 MAX_DEPTH = 20
@@ -95,9 +95,8 @@ def _read_file(path: Path) -> Document:
     start = "To write a spec for a table, run `knnlab init TABLE --target COLUMN`."
     if len(raw) > MAX_BYTES:
         raise UserError(f"{path}: a spec holds at most {MAX_BYTES:,} bytes. {start}")
-    text = charset_normalizer.from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     places: dict[Keys, str] = {}
-    data = None if text is None else parse(str(text), str(path), places)
+    data = (encoding := encoding_of(raw)) and parse(raw.decode(encoding), str(path), places)
     if not isinstance(data, dict):
         raise UserError(f"{path}:1: this is not a spec, which has lines like `k: 5`. {start}")
     return Document(data, path, places)

@@ -136,6 +136,14 @@ def test_a_spec_saved_on_windows(tmp_path, encoding):
     assert read_experiment(tmp_path / "exp.yaml").spec.data.target == "größe"
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("name", ["prix €", "£", "×", "ÀÉ", "–1", "m²"])
+def test_symbols_in_a_spec_are_not_garbled(tmp_path, name, encoding):
+    text = f"data: {{path: a.csv, target: {name}, drop: [{name}2]}}\n"
+    (tmp_path / "exp.yaml").write_bytes(text.encode(encoding))
+    assert read_experiment(tmp_path / "exp.yaml").spec.data.target == name
+
+
 def test_no_break_spaces_are_spaces(read):
     assert read("encode:\n\xa0\xa0numeric:\xa0log").spec.encode.numeric == ["log"]
 

@@ -3,7 +3,6 @@
 import bz2
 import gzip
 import lzma
-import math
 import zipfile
 import zlib
 from codecs import BOM_UTF8
@@ -12,34 +11,27 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from knnlab import UserError, notice
+from knnlab import UserError, encoding_of, notice
 
 MAX_BYTES = 4 << 30
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # by preference
 
 
 def read_utf8(path: Path, encoding: str | None = None) -> bytes:
     """The file's text as UTF-8, with no byte-order mark and a line feed after every line."""
-    from charset_normalizer import from_bytes
-
     data = _read_bytes(path)
-    if encoding:
+    found = encoding or encoding_of(data)
+    if not encoding and (found is None or (found != "utf_16" and b"\0" in data[:4])):
+        raise UserError(
+            f"{path.name} is not text in UTF-8, UTF-16 or cp1252. "
+            "Name its `loader`, or set the loader option `encoding`."
+        )
+    if encoding or found != "utf_8":
         try:
-            data = data.decode(encoding).encode()
+            data = data.decode(str(found)).encode()
         except (UnicodeError, LookupError) as error:
             raise UserError(f"{path.name}: {error}. Mend the loader option `encoding`.") from None
-    else:
-        # The library ranks by how much like prose the result is, which garbles `−1` in a table.
-        readings = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf)
-        best = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
-        if best is None or (best.encoding != "utf_16" and b"\0" in data[:4]):
-            raise UserError(
-                f"{path.name} is not text in UTF-8, UTF-16 or cp1252. "
-                "Name its `loader`, or set the loader option `encoding`."
-            )
-        if best.encoding != "utf_8":
-            data = str(best).encode()
-            notice(f"{path.name}: read as {best.encoding}. The option `encoding` overrides that.")
+        if not encoding:
+            notice(f"{path.name}: read as {found}. The option `encoding` overrides that.")
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     data = data.removeprefix(BOM_UTF8)
