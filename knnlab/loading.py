@@ -26,7 +26,7 @@ def load(model: str | Path, tracking_uri: str | None = None) -> Model:
         return _open(path, model)
     if not (is_uri := re.match(r"[a-z][a-z0-9+-]+:/", str(model))) and not path.exists():
         raise UserError(f"there is no {model}. A model is a spec, a `models:/` URI or a folder.")
-    name = None if is_uri else validate(read_document(path)).name or path.stem
+    name = None if is_uri else validate(read_document(path)).name
 
     from knnlab.tracking.models import fetch, latest_winner
 

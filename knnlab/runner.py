@@ -79,7 +79,7 @@ def _select(bench: Bench, outcomes: list[Outcome], notices: list[str]) -> Result
         )
     if failures:
         notice(f"{count(len(failures), 'configuration')} of {len(outcomes):,} failed.")
-    baseline = no_skill(plan)
+    baseline = no_skill(plan, standings[0])
     doubt_scores(plan, outcomes)
     doubt_winner(plan, standings[0], baseline)
     return Result(bench, outcomes, standings, baseline, notices)

@@ -1,6 +1,7 @@
 """scikit-learn estimators on knnlab's plugins and its own `Model`."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -80,13 +81,14 @@ class _KNN(BaseEstimator):  # type: ignore[misc]
             target += "_"
         spec, functions = self._spec(target, task)
         experiment = read_experiment(spec, functions=functions)
-        training = load_training(experiment, table | {target: targets})
-        grid = expand(experiment, training.data.kinds, task, training.named)
+        train = load_training(experiment, table | {target: targets}).data
+        train = replace(train, classes=getattr(self, "classes_", None))
+        grid = expand(experiment, train)
         if len(grid) * len(experiment.spec.k) > 1:
             raise UserError("an estimator is one candidate. Sweep with knnlab.run or GridSearchCV.")
         if (k := experiment.spec.k[0]) > len(targets):
             raise UserError(f"k={k} needs as many rows, and n_samples = {len(targets)}.")
-        self.model_ = Model(Recipe.of(experiment, grid[0], k), training.data)
+        self.model_ = Model(Recipe.of(experiment, grid[0], k), train)
         return self
 
     def _spec(self, target: str, task: Task) -> tuple[dict[str, Any], list[tuple[str, Function]]]:
@@ -143,9 +145,7 @@ class KNNClassifier(ClassifierMixin, _KNN):  # type: ignore[misc]
     def fit(self, X: Any, y: Any) -> Self:
         check_classification_targets(y := self._targets(y, None))
         self.classes_, codes = np.unique(y, return_inverse=True)
-        self._fit(X, codes, "classification")
-        self.model_.classes = self.classes_
-        return self
+        return self._fit(X, codes, "classification")
 
     def predict_proba(self, X: Any) -> Array:
         X = self._checked(X)

@@ -22,8 +22,9 @@ from knnlab.predict.near import Near
 from knnlab.prepare.dataset import Dataset
 from knnlab.prepare.encode import Encoding
 from knnlab.prepare.folds import split
-from knnlab.prepare.transform import Space, fitted_for, learn, transformed
+from knnlab.prepare.transform import learn, transformed
 from knnlab.search.index import Index
+from knnlab.search.reference import Reference
 
 _ROWS, _K = 120, 7
 _LABELS = "a", "b", "c"
@@ -44,8 +45,7 @@ def check_plugins(
     """
     if isinstance(source, str | Path):
         source = Source.read(Path(source)).module()
-    registry = Registry()
-    registry.origin = source.__name__
+    registry = Registry(source.__name__)
     (source if callable(source) else source.knnlab_register)(registry)
     for plugin in registry.plugins:
         written = {plugin.name: (options or {}).get(plugin.name)}
@@ -68,9 +68,9 @@ def _sample(task: str, width: int) -> Dataset:
     return Dataset(Table("the sample", [], []), np.arange(_ROWS), features, target)
 
 
-def _space(data: Dataset) -> Space:
+def _encoded(data: Dataset) -> Reference:
     rows = np.column_stack([column.values for column in data.features])
-    return Space(rows, tuple(column.name for column in data.features))
+    return Reference(rows, tuple(column.name for column in data.features))
 
 
 def _require(holds: Any, step: Step, rule: str) -> None:
@@ -97,10 +97,8 @@ def _check_splitter(step: Step, data: Dataset) -> None:
     first, second = (
         split(step, data, groups if step.options.get("column") else None, 0) for _ in range(2)
     )
-    same = [[side.tolist() for side in fold] for fold in first] == [
-        [side.tolist() for side in fold] for fold in second
-    ]
-    _require(same, step, "must give the same folds for the same seed")
+    sides = [[side.tolist() for fold in folds for side in fold] for folds in (first, second)]
+    _require(sides[0] == sides[1], step, "must give the same folds for the same seed")
     for train, validation in first:
         shared = np.isin(validation, train)
         _require(shared.all() or not shared.any(), step, "trains on some of its validation rows")
@@ -119,19 +117,19 @@ def _check_encoder(step: Step, data: Dataset) -> None:
 
 
 def _check_transform(step: Step, data: Dataset) -> None:
-    space = _space(data)
+    encoded = _encoded(data)
     first, second = (
-        transformed(space, step, learn(step, space, data, data.rows, 0)) for _ in range(2)
+        transformed(encoded, step, learn(step, encoded, data, data.rows, 0)) for _ in range(2)
     )
-    _require(np.array_equal(first.reference, second.reference), step, "must be repeatable")
-    _check_rowwise(step, lambda rows: first.place(space.reference[rows]))
+    _require(np.array_equal(first.rows, second.rows), step, "must be repeatable")
+    _check_rowwise(step, lambda rows: first.place(encoded.rows[rows]))
 
 
 def _check_distance(step: Step, data: Dataset) -> None:
-    space = _space(data)
-    fitted = fitted_for(space, step)
-    _check_rowwise(step, lambda rows: fitted.place(space.reference[rows]))
-    rows = fitted.reference
+    encoded = _encoded(data)
+    fitted = encoded.fitted_for(step)
+    _check_rowwise(step, lambda rows: fitted.place(encoded.rows[rows]))
+    rows = fitted.rows
     measured = [[step(query, row) for row in rows] for query in rows[:20]]
     plain = returns.finite(step, measured, (20, _ROWS))
     _require((plain >= 0).all(), step, "must not be negative")
@@ -145,7 +143,7 @@ def _check_distance(step: Step, data: Dataset) -> None:
 
 
 def _check_aggregator(step: Step, data: Dataset) -> None:
-    rows = _space(data).reference
+    rows = _encoded(data).rows
     distances = np.linalg.norm(rows[:, None] - rows, axis=2)
     found = np.argsort(distances, axis=1)[:, : _K + 1]  # each query has an exact match
     found[::2] = np.argsort(distances, axis=1)[::2, 1 : _K + 2]  # except these

@@ -177,3 +177,12 @@ def test_annotations_that_are_no_business_of_a_spec(tmp_path):
     )
     with pytest.raises(UserError, match="annotates 'w' with a type that a spec cannot hold"):
         sweep(PENGUINS, aggregator={"first": {"w": [1]}}, **spec)
+
+
+def test_two_formats_packed_alike_are_told_apart(tmp_path):
+    frame = pd.DataFrame({"x": [0.5, 1.5, 2.5, 3.5, 4.5], "y": [1.5, 2.5, 3.5, 4.5, 5.5]})
+    frame.to_csv(tmp_path / "t.csv.gz", sep="|", index=False)
+    frame.to_json(tmp_path / "new.jsonl.gz", orient="records", lines=True)
+    data = {"loader": {"csv": {"separator": "|"}}}
+    model = sweep(tmp_path / "t.csv.gz", data=data, k=1).model
+    assert model.predict(tmp_path / "new.jsonl.gz").tolist() == frame.y.tolist()

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from knnlab.cli import terminal
-from knnlab.cli.predict import Loader, ModelName, open_model
-from knnlab.cli.run import AsJson, TrackingUri
+from knnlab.cli.options import AsJson, Loader, ModelName, TrackingUri
+from knnlab.cli.predict import open_model
 from knnlab.cli.terminal import number, say
 from knnlab.errors import UserError, suggest
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from knnlab.cli.predict import Loader
+from knnlab.cli.options import Loader
 from knnlab.cli.terminal import say
 from knnlab.errors import count
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument
 
 from knnlab.cli import terminal
-from knnlab.cli.run import AsJson
+from knnlab.cli.options import AsJson
 from knnlab.cli.terminal import say
 
 if TYPE_CHECKING:

@@ -8,21 +8,12 @@ from typer import Argument, Option
 
 import knnlab
 from knnlab.cli import terminal
-from knnlab.cli.run import TrackingUri
+from knnlab.cli.options import Loader, ModelName, TrackingUri
 from knnlab.errors import UserError, count
 from knnlab.notices import notice
 
 if TYPE_CHECKING:
     from knnlab.model.model import Model
-
-ModelName = Annotated[
-    str, Argument(help="A spec (its latest winner), an MLflow model URI or a model folder.")
-]
-
-
-Loader = Annotated[
-    str | None, Option(metavar="YAML", help="How to read the table, as in '{csv: {skip: 2}}'.")
-]
 
 
 def open_model(model: str, loader: str | None, tracking_uri: str | None) -> "Model":

@@ -1,5 +1,6 @@
 """`knnlab run`."""
 
+import math
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,20 +9,16 @@ import typer
 from typer import Argument, Option
 
 from knnlab.cli import terminal
+from knnlab.cli.options import AsJson, TrackingUri
 from knnlab.cli.terminal import number, say
 from knnlab.errors import count
 from knnlab.notices import collecting
 
 if TYPE_CHECKING:
-    from knnlab.select.result import Candidate, Result
+    from knnlab.select.result import Result
     from knnlab.sweep.plan import Plan
 
 _SHOWN = 15  # configurations in the table
-
-AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
-TrackingUri = Annotated[
-    str | None, Option(metavar="URI", help="Default: MLFLOW_TRACKING_URI, else ./mlflow.db.")
-]
 
 
 def run(
@@ -80,8 +77,6 @@ def run(
 
 
 def _dry_run(spec: Path, overrides: list[str], as_json: bool) -> None:
-    import yaml
-
     from knnlab.spec.experiment import read_experiment
     from knnlab.sweep.plan import make_plan
 
@@ -94,10 +89,7 @@ def _dry_run(spec: Path, overrides: list[str], as_json: bool) -> None:
         terminal.print_json(described | {"configurations": [c.config for c in plan.grid]})
         return
     _print_heading(plan)
-    resolved = yaml.safe_dump(
-        plan.resolved(), sort_keys=False, default_flow_style=None, allow_unicode=True
-    )
-    say("\n", resolved)
+    say("\n", plan.to_yaml())
     for kind in sorted(set(types.values())):
         say((f"{kind}: ", "bold"), ", ".join(name for name in types if types[name] == kind))
 
@@ -106,50 +98,31 @@ def _print_heading(plan: "Plan") -> None:
     train, ks = plan.train, plan.spec.k
     task = f"{len(train.labels):,} classes" if train.labels else "regression"
     say(
-        (plan.experiment.name, "bold"),
+        (plan.spec.name, "bold"),
         f": {train.target.name} ({task}) from {count(len(train.features), 'feature')} and "
         f"{count(len(train), 'row')}",
     )
-    folds = sum(fold.part == "cv" for fold in plan.folds)
     say(
         f"{count(len(plan.grid), 'configuration')} × {count(len(ks), 'value')} of k = "
-        f"{count(len(plan.grid) * len(ks), 'candidate')}, "
-        + (
-            f"on {count(folds, 'fold')}"
-            if folds > 1
-            else f"split: {plan.experiment.splitter.label}"
-        )
+        f"{count(len(plan.grid) * len(ks), 'candidate')}; {plan.validation}"
     )
 
 
 def _print_ranking(result: "Result") -> None:
-    plan, best = result.plan, result.best
-    keys = plan.naming
-    parts = [part for part in ("cv", "test", "train") if getattr(best, part)]
-    others = [(part, key) for part in parts for key in plan.scorers][1:]
-    header = [
-        "",
-        *(key.split(".", 2)[-1] for key in keys),
-        "k",
-        f"{plan.part} {plan.scorer}",
-        "± se",
+    plan, keys = result.plan, result.plan.naming
+    first, *others = (f"{part} {key}" for part, key in plan.scores)
+    header = ["", *(key.split(".", 2)[-1] for key in keys), "k", first, "± se", *others]
+    rows = [
+        [
+            f"{place}{'=' if standing.verdict == 'level' else ' '}",
+            *(plan.grid[standing.outcome.index].config[key] for key in keys),
+            *(standing.k, number(standing.score), number(standing.error, 2)),
+            *(number(standing.of(*score)) for score in plan.scores[1:]),
+        ]
+        for place, standing in enumerate(result.standings[:_SHOWN], 1)
     ]
-    rows = []
-    for place, standing in enumerate(result.standings[:_SHOWN], 1):
-        found = result.candidate(standing.outcome, standing.at)
-        rows.append(
-            [
-                f"{place}{'=' if standing.level and place > 1 else ' '}",
-                *(found.config[key] for key in keys),
-                found.k,
-                number(found[plan.part][plan.scorer]),
-                number(found[f"{plan.part}_se"][plan.scorer], 2),
-                *(number(found[part][key]) for part, key in others),
-            ]
-        )
     _print_heading(plan)
     say()
-    header += [f"{part} {key}" for part, key in others]
     scores = terminal.print_table(header, rows, "r" + "l" * len(keys) + "rrr", "bold green")
     terminal.say_hidden(configuration=len(result.standings) - len(rows), score=scores)
     if any(standing.level for standing in result.standings[1:_SHOWN]):
@@ -157,10 +130,14 @@ def _print_ranking(result: "Result") -> None:
 
 
 def _print_verdict(result: "Result", spec: Path, tracking_uri: str | None) -> None:
-    plan, best = result.plan, result.best
-    lines = {"Winner": f"{result.standings[0].title}, k={best.k}: {_scores(plan, best)}"}
+    plan, best = result.plan, result.standings[0]
+    lines = {"Winner": f"{best.title}, k={best.k}: {plan.part} {plan.scorer} {number(best.score)}"}
+    if not math.isnan(best.error):
+        lines["Winner"] += f" ± {number(best.error, 2)}"
+    if ("test", plan.scorer) in plan.scores[1:]:
+        lines["Winner"] += f", test {number(best.of('test', plan.scorer))}"
     if baseline := result.baseline:
-        lines["Baseline"] = f"{baseline.name}: {plan.part} {plan.scorer} {number(baseline.score)}"
+        lines["Baseline"] = f"{baseline.title}: {plan.part} {plan.scorer} {number(baseline.score)}"
     if result.report:
         lines["Report"] = result.report
     if result.model_uri:
@@ -172,10 +149,3 @@ def _print_verdict(result: "Result", spec: Path, tracking_uri: str | None) -> No
     say()
     for name, line in lines.items():
         say((name.ljust(max(map(len, lines)) + 2), "bold"), line)
-
-
-def _scores(plan: "Plan", best: "Candidate") -> str:
-    key, error = plan.scorer, best[f"{plan.part}_se"][plan.scorer]
-    scores = f"{plan.part} {key} {number(best[plan.part][key])}"
-    scores += "" if error is None else f" ± {number(error, 2)}"
-    return scores + (f", test {number(best.test[key])}" if best.test and best.cv else "")

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -78,8 +79,8 @@ def say_hidden(**counts: int) -> None:
         say((f"--json has {more}", "dim"))
 
 
-def number(value: float | None, digits: int = 4) -> str:
-    if value is None:
+def number(value: float, digits: int = 4) -> str:
+    if math.isnan(value):
         return "-"
     return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:#.{digits}g}"
 

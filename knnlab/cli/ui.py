@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from knnlab.cli.run import TrackingUri
+from knnlab.cli.options import TrackingUri
 from knnlab.cli.terminal import say
 from knnlab.errors import UserError
 
@@ -28,7 +28,7 @@ def ui(
     from knnlab.spec.document import read_document
     from knnlab.spec.schema import validate
 
-    name = (validate(read_document(spec)).name or spec.stem) if spec else None
+    name = validate(read_document(spec)).name if spec else None
 
     from knnlab.tracking import site
     from knnlab.tracking.address import locate

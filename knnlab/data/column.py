@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import isfinite
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -32,6 +32,17 @@ class Column:
     @property
     def missing(self) -> Array:
         return self.values < 0 if self.kind == "category" else np.isnan(self.values)
+
+    def plain(self) -> list[Any]:
+        """Numbers as numbers, categories and dates as text, and None for a missing value."""
+        values = self.values.tolist()
+        if self.kind == "category":
+            return [self.levels[code] if code >= 0 else None for code in values]
+        if self.kind == "date":
+            values = [str(date).removesuffix("T00:00:00") for date in as_dates(self.values)]
+        else:
+            values = [int(v) if v.is_integer() and abs(v) < 2**53 else v for v in values]
+        return [None if gap else value for gap, value in zip(self.missing, values, strict=True)]
 
     def take(self, rows: Sequence[int] | Array | slice) -> "Column":
         return self.holding(self.values[rows])

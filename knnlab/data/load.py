@@ -13,6 +13,7 @@ from knnlab.data.column import Column
 from knnlab.data.frames import unpack
 from knnlab.data.table import IN_MEMORY, Cells, Table
 from knnlab.errors import PluginError, UserError, suggest
+from knnlab.plugins import options
 from knnlab.plugins.plugin import Plugin, Step
 from knnlab.plugins.registry import Registry
 
@@ -42,7 +43,7 @@ def load_table(
 def _from_file(
     path: Path, registry: Registry, loader: Step | None, like: Sequence[Column] | None
 ) -> Table:
-    loader = loader or _with_defaults(by_suffix(path, registry))
+    loader = loader or options.step(registry, "loader", by_suffix(path, registry).name)
     try:
         result = loader(path)
     except PluginError as error:
@@ -67,14 +68,6 @@ def by_suffix(path: Path, registry: Registry) -> Plugin:
     name = path.name.lower()
     fits = [(len(s), p) for p in registry.of_kind("loader") for s in p.suffixes if name.endswith(s)]
     return max(fits[::-1], key=lambda fit: fit[0])[1] if fits else registry.default("loader")
-
-
-def _with_defaults(plugin: Plugin) -> Step:
-    for option, parameter in plugin.parameters.items():
-        if parameter.default is parameter.empty:
-            example = f"loader: {{{plugin.name}: {{{option}: ...}}}}"
-            raise UserError(f"{plugin} needs the option {option!r}. Write `{example}`.")
-    return Step(plugin, {option: p.default for option, p in plugin.parameters.items()})
 
 
 def _unreadable(path: Path) -> str | None:

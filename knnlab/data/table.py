@@ -69,6 +69,10 @@ class Table:
         ]
         return pa.table(arrays, names=names)
 
+    def without_cells(self) -> "Table":
+        """What is still needed once the columns are typed: its names and lines."""
+        return Table(self.name, self.names, [], self.named, self.lines)
+
     def find(self, name: str) -> str:
         """This table's own spelling of `name`."""
         if name in self.positions:

@@ -4,21 +4,15 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from knnlab.arrays import Array
-from knnlab.data.column import as_dates
 from knnlab.errors import PluginError
-from knnlab.predict.aggregate import Predictions
+from knnlab.model.fitted import Fitted
 from knnlab.predict.near import Near
-from knnlab.predict.neighbours import Batch
 from knnlab.prepare.dataset import Rows
-from knnlab.search.index import measure
-
-if TYPE_CHECKING:
-    from knnlab.model.model import Model
 
 _TERMS = 12  # the arithmetic spells out this many
 _PROBED = 2000  # weights are found for up to this many neighbours
@@ -30,7 +24,7 @@ class Neighbor:
     distance: float
     weight: float | None  # its share of the prediction; None if that is no weighted mean or vote
     target: Any
-    values: dict[str, Any]  # its features, as written
+    values: dict[str, Any]  # its features
     distance_shares: dict[str, float]  # how much of its distance each feature makes up
 
 
@@ -39,7 +33,7 @@ class Explanation:
     prediction: Any
     probabilities: dict[str, float] | None
     arithmetic: str
-    values: dict[str, Any]  # the query's features, as written
+    values: dict[str, Any]  # the query's features
     neighbors: list[Neighbor]  # nearest first
     distance_shares: dict[str, float]  # the mean over the neighbours
     column_weights: dict[str, float] | None  # the transform's
@@ -53,13 +47,13 @@ class Explanation:
         return asdict(self)
 
 
-def explain(model: "Model", query: Rows, flags: str) -> Explanation:
+def explain(model: Fitted, query: Rows, flags: str) -> Explanation:
     train, labels = model.train, model.train.labels
     encoded = model.encoding(query, np.arange(1))
     [batch] = model.batches(encoded)
-    found = model.aggregate(batch, shares=True)
+    found = model.aggregate(batch.near, batch.sizes)
     near = batch.near.cut(int(batch.sizes[0, 0]))
-    positions = model.order[near.rows[0]]
+    positions = model.searcher.train[near.rows[0]]
     answer = found.values[0, 0] if found.shares is None else found.shares[0, 0]
     weights = _weights(model, near, answer)
     shares = _distance_shares(model, encoded, model.encoding(train, positions))
@@ -70,7 +64,7 @@ def explain(model: "Model", query: Rows, flags: str) -> Explanation:
     )
     if train.target.kind == "date":
         arithmetic += " days since 1970"
-        targets, prediction = list(map(_date, targets)), _date(prediction)
+        prediction, *targets = train.target.holding(np.array([prediction, *targets])).plain()
     neighbours = [
         Neighbor(
             int(train.rows[positions[i]]),
@@ -80,7 +74,7 @@ def explain(model: "Model", query: Rows, flags: str) -> Explanation:
             values,
             dict(zip(model.features, shares[i].tolist(), strict=True)),
         )
-        for i, values in enumerate(_as_written(train.take(positions)))
+        for i, values in enumerate(_values(train.take(positions)))
     ]
     apart = shares[shares.any(axis=1)]
     overall = apart.mean(axis=0) if len(apart) else shares[0]
@@ -88,7 +82,7 @@ def explain(model: "Model", query: Rows, flags: str) -> Explanation:
         prediction,
         dict(zip(map(str, model.classes), answer.tolist(), strict=True)) if labels else None,
         arithmetic,
-        _as_written(query)[0],
+        _values(query)[0],
         neighbours,
         dict(zip(model.features, overall.tolist(), strict=True)),
         model.weights,
@@ -96,28 +90,12 @@ def explain(model: "Model", query: Rows, flags: str) -> Explanation:
     )
 
 
-def _as_written(rows: Rows) -> list[dict[str, Any]]:
-    """Numbers as numbers, and categories and dates as their text."""
-    columns = {}
-    for column in rows.features:
-        values = column.values.tolist()
-        if column.kind == "category":
-            columns[column.name] = [column.levels[code] if code >= 0 else None for code in values]
-        else:
-            show = _date if column.kind == "date" else _number
-            columns[column.name] = [None if math.isnan(v) else show(v) for v in values]
+def _values(rows: Rows) -> list[dict[str, Any]]:
+    columns = {column.name: column.plain() for column in rows.features}
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def _number(value: float) -> float:
-    return int(value) if value.is_integer() and abs(value) < 2**53 else value
-
-
-def _date(days: float) -> str:
-    return str(as_dates(np.array(days))).removesuffix("T00:00:00")
-
-
-def _weights(model: "Model", near: Near, answer: Array) -> Array | None:
+def _weights(model: Fitted, near: Near, answer: Array) -> Array | None:
     """Ask the aggregator about altered neighbours, so that any plugin can be explained.
 
     The weights stand only if they give the real answer.
@@ -141,43 +119,38 @@ def _weights(model: "Model", near: Near, answer: Array) -> Array | None:
     return found
 
 
-def _by_own_classes(model: "Model", near: Near) -> Array:
+def _by_own_classes(model: Fitted, near: Near) -> Array:
     """With a class to itself, each neighbour's probability is its weight."""
     targets = near.targets[0]
     labels = tuple(near.labels[code] for code in targets)
     codes = np.arange(len(targets), dtype=targets.dtype)[None]
     probe = replace(near, targets=codes, labels=labels, class_sizes=near.class_sizes[targets])
-    return np.asarray(_asked(model, probe).shares)[0, 0]  # type: ignore[no-any-return]
+    return np.asarray(model.aggregate(probe, np.array([[len(targets)]])).shares)[0, 0]  # type: ignore[no-any-return]
 
 
-def _by_nudging(model: "Model", near: Near) -> Array:
+def _by_nudging(model: Fitted, near: Near) -> Array:
     """Raise one target at a time, keeping their order, which a median depends on."""
     size = near.targets.shape[1]
     ranks = np.argsort(np.argsort(near.targets[0], kind="stable")).astype(float)
     nudged = np.vstack([ranks, ranks + np.eye(size) / 2])
     probe = replace(near.cut(size, np.zeros(size + 1, int)), targets=nudged, labels=())
-    [answers] = _asked(model, probe).values
+    [answers] = model.aggregate(probe, np.array([[size]])).values
     return np.asarray(2 * (answers[1:] - answers[0])).round(12)
 
 
-def _asked(model: "Model", near: Near) -> Predictions:
-    return model.aggregate(
-        Batch(slice(None), near, np.array([near.targets.shape[1:]])), shares=True
-    )
-
-
-def _distance_shares(model: "Model", query: Array, neighbours: Array) -> Array:
+def _distance_shares(model: Fitted, query: Array, neighbours: Array) -> Array:
     """(neighbours, features): how far each feature alone moves the query, as a share of all.
 
     Under a Minkowski norm the p-th powers add up to the whole exactly.
     """
     distance, columns = model.recipe.distance, np.array(model.encoding.columns)
-    start = np.repeat(model.space.place(query), len(neighbours), axis=0)
-    still = measure(distance, start, start)
+    place, measure = model.searcher.reference.place, model.searcher.index.measure
+    start = np.repeat(place(query), len(neighbours), axis=0)
+    still = measure(start, start)
     moved = np.empty((len(neighbours), len(model.features)))
     for index, name in enumerate(model.features):
-        mixed = model.space.place(np.where(columns == name, neighbours, query))
-        moved[:, index] = np.abs(measure(distance, start, mixed) - still)
+        mixed = place(np.where(columns == name, neighbours, query))
+        moved[:, index] = np.abs(measure(start, mixed) - still)
     power = None if distance.plugin.mapping else distance.trait(distance.plugin.norm)
     largest = moved.max(axis=1, keepdims=True)
     moved = (moved / np.where(largest > 0, largest, 1)) ** (power or 1)

@@ -22,7 +22,7 @@ class Doubter:
         self._far = np.inf
         if (k := min(k, len(train) - 1)) > 0:
             own = np.arange(0, len(train), -(-len(train) // _SAMPLE))
-            batches = searcher.batches(searcher.reference[own], np.array([k]), own)
+            batches = searcher.batches(searcher.reference.rows[own], np.array([k]), own)
             reach = np.concatenate([batch.near.distances[:, k - 1] for batch in batches])
             self._far = _FAR * float(np.percentile(reach, _USUAL))
 

@@ -9,11 +9,10 @@ from knnlab.plugins import options
 from knnlab.plugins.discovery import IN_MEMORY, Source, load_registry
 from knnlab.plugins.plugin import Function, Step, Task
 from knnlab.plugins.registry import Registry
-from knnlab.prepare.grid import Configuration
+from knnlab.prepare.grid import AFTER_ENCODING, Configuration
 from knnlab.spec.experiment import Experiment
 
 _RULES = "k", "ties", "vote_ties", "missing", "seed"
-_KINDS = "transform", "distance", "aggregator"
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +32,7 @@ class Recipe:
 
     @classmethod
     def of(cls, experiment: Experiment, configuration: Configuration, k: int) -> "Recipe":
-        steps = [getattr(configuration, kind) for kind in ("encoders", *_KINDS)]
+        steps = [getattr(configuration, kind) for kind in ("encoders", *AFTER_ENCODING)]
         rules: dict[str, Any] = {rule: getattr(experiment.spec, rule) for rule in _RULES} | {"k": k}
         return cls(experiment.registry, experiment.sources, experiment.loader, *steps, **rules)
 
@@ -59,7 +58,7 @@ class Recipe:
             "plugins": [{"name": Path(s.path).name, "source": s.text} for s in self.sources],
             "loader": self.loader and self.loader.written,
             "encoders": {name: options.in_full(step) for name, step in self.encoders.items()},
-            **{kind: options.in_full(getattr(self, kind)) for kind in _KINDS},
+            **{kind: options.in_full(getattr(self, kind)) for kind in AFTER_ENCODING},
             **{rule: getattr(self, rule) for rule in _RULES},
         }
 
@@ -78,5 +77,7 @@ class Recipe:
         registry = load_registry(sources, functions)
         loader = plain["loader"] and options.step(registry, "loader", plain["loader"])
         encoders = {n: options.step(registry, "encoder", e) for n, e in plain["encoders"].items()}
-        steps: list[Any] = [options.step(registry, kind, plain[kind], task) for kind in _KINDS]
+        steps: list[Any] = [
+            options.step(registry, kind, plain[kind], task) for kind in AFTER_ENCODING
+        ]
         return cls(registry, sources, loader, encoders, *steps, *(plain[rule] for rule in _RULES))

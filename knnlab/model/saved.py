@@ -50,8 +50,11 @@ def find(folder: Path) -> Path | None:
     return found[0].parent if found else None
 
 
-def open_model(folder: Path) -> Model:
-    """This runs the source of the model's local plugins."""
+def open_model(folder: Path, candidate: Mapping[str, Any] | None = None) -> Model:
+    """This runs the source of the model's local plugins.
+
+    `candidate`, the plain recipe of another one in its sweep, is fitted on the rows in its place.
+    """
     try:
         manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
         if manifest["format"] > FORMAT:
@@ -62,15 +65,13 @@ def open_model(folder: Path) -> Model:
         with np.load(folder / ARRAYS, allow_pickle=False) as archive:
             arrays = dict(archive)
         train = _dataset(manifest, arrays)
-        recipe = Recipe.from_plain(manifest["recipe"], train.task)
+        recipe = Recipe.from_plain({**manifest["recipe"], **(candidate or {})}, train.task)
     except UserError:
         raise
     except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise UserError(f"{folder} is a damaged model ({error!r}). Copy or fit it again.") from None
-    model = Model(recipe, train, arrays.get("learned"), arrays.get("errors"))
-    if (classes := manifest["classes"]) is not None:
-        model.classes = np.array(classes, object if isinstance(classes[0], str) else None)
-    return model
+    fitted = () if candidate else (arrays.get("learned"), arrays.get("errors"))
+    return Model(recipe, train, *fitted)
 
 
 def _dataset(manifest: Mapping[str, Any], arrays: Mapping[str, Array]) -> Dataset:
@@ -81,4 +82,6 @@ def _dataset(manifest: Mapping[str, Any], arrays: Mapping[str, Array]) -> Datase
         }
         columns.append(Column(values=arrays[f"column_{index}"], **fields))
     *features, target = columns
-    return Dataset(Table(manifest["table"], [], []), arrays["rows"], features, target)
+    if (classes := manifest["classes"]) is not None:
+        classes = np.array(classes, object if isinstance(classes[0], str) else None)
+    return Dataset(Table(manifest["table"], [], []), arrays["rows"], features, target, classes)

@@ -86,7 +86,7 @@ def load_registry(
     sources: Sequence[Source] = (), functions: Sequence[tuple[str, Function]] = ()
 ) -> Registry:
     """A new registry: the built-ins, other packages, `sources`, then (kind, function) pairs."""
-    registry = Registry()
+    registry = Registry(IN_MEMORY)
     for point, origin in installed():
         try:
             registry.plugins += _plugins_of(point, origin)
@@ -96,14 +96,13 @@ def load_registry(
     known = len(registry.plugins)
     for source in dict.fromkeys(sources):
         try:
-            _register(source.module(), registry, source.path, False)
+            registry.plugins += _registered(source.module(), source.path)
         except SyntaxError as error:
             raise UserError(f"{source.path}:{error.lineno}: {error.msg}.") from None
         except (UserError, pluggy.PluginValidationError) as error:
             raise UserError(f"{source.path}: {error}") from None
         except (Exception, SystemExit) as error:
             raise crash(f"the plugin file {source.path}", error) from error
-    registry.origin, registry.built_in = IN_MEMORY, False
     for kind, function in functions:
         getattr(registry, kind)(function)
     for plugin in registry.plugins[known:]:
@@ -116,19 +115,17 @@ def load_registry(
 
 
 @cache
-def _plugins_of(point: metadata.EntryPoint, origin: str) -> tuple[Plugin, ...]:
+def _plugins_of(point: metadata.EntryPoint, origin: str) -> list[Plugin]:
     """An imported package does not change, so it is asked once."""
-    registry = Registry()
-    _register(point.load(), registry, origin, _is_ours(origin))
-    return tuple(registry.plugins)
+    return _registered(point.load(), origin, _is_ours(origin))
 
 
 def _is_ours(origin: str) -> bool:
     return origin.startswith("knnlab ")
 
 
-def _register(module: object, registry: Registry, origin: str, built_in: bool) -> None:
-    manager = _Manager("knnlab")
+def _registered(module: object, origin: str, built_in: bool = False) -> list[Plugin]:
+    manager, registry = _Manager("knnlab"), Registry(origin, built_in)
     manager.add_hookspecs(_Hooks)
     manager.register(module)
     if not manager.hook.knnlab_register.get_hookimpls():
@@ -136,5 +133,5 @@ def _register(module: object, registry: Registry, origin: str, built_in: bool) -
             "it has no function `knnlab_register(registry)`. Add one, or mend its name."
         )
     manager.check_pending()
-    registry.origin, registry.built_in = origin, built_in
     manager.hook.knnlab_register(registry=registry)
+    return registry.plugins

@@ -36,7 +36,7 @@ def steps(registry: Registry, kind: str, written: Any, task: Task | None = None)
     for option, parameter in plugin.parameters.items():
         if parameter.default is parameter.empty and option not in options:
             example = f"{{{name}: {{{option}: ...}}}}"
-            raise OptionError(f"{name} needs the option {option!r}. Write {example}.")
+            raise OptionError(f"{name} needs the option {option!r}. Write the {kind} as {example}.")
     choices = {o: _choices(plugin, o, options[o]) for o in plugin.parameters if o in options}
     if math.prod(map(len, choices.values())) > MAX_CANDIDATES:
         raise OptionError(f"the options of {name} sweep more than {MAX_CANDIDATES:,} values.")

@@ -23,10 +23,10 @@ KINDS = {
 class Registry:
     """The plugins of one run. `default=True` marks what a spec gets when it names nothing."""
 
-    def __init__(self) -> None:
+    def __init__(self, origin: str = "", built_in: bool = False) -> None:
         self.plugins: list[Plugin] = []
         self.broken: dict[str, str] = {}  # origin -> why it did not load
-        self.origin, self.built_in = "", False  # of whoever is registering
+        self.origin, self.built_in = origin, built_in  # of whoever is registering
 
     def loader(
         self, function: Function, *, suffixes: Sequence[str] = (), default: bool = False

@@ -6,7 +6,7 @@ import numpy as np
 
 from knnlab.arrays import Array
 from knnlab.errors import PluginError
-from knnlab.plugins.plugin import Step
+from knnlab.plugins.plugin import Function, Step
 
 
 def shaped(step: Step, value: Any, *shapes: tuple[int | None, ...]) -> Array:
@@ -17,6 +17,8 @@ def shaped(step: Step, value: Any, *shapes: tuple[int | None, ...]) -> Array:
         array = np.asarray(value, np.float64)
     except (TypeError, ValueError):
         raise PluginError(f"{step.plugin} returned {value!r:.60}, not numbers.") from None
+    if array.shape[1:] == (0,):
+        raise PluginError(f"{step.plugin} returned an array with no columns.")
     for shape in shapes:
         if array.shape == shape or (
             array.ndim == len(shape)
@@ -38,6 +40,17 @@ def function(step: Step, value: Any) -> Any:
     if not callable(value):
         raise PluginError(f"{step.plugin} returned {value!r:.60}, where a function is needed.")
     return value
+
+
+def row_map(step: Step, apply: Any) -> Function:
+    """The function from rows to rows that `step` returned, checked at each call."""
+    function(step, apply)
+
+    def checked(rows: Array) -> Array:
+        mapped = finite(step, step.guard(apply, read_only(rows)), (len(rows), None))
+        return np.require(mapped, requirements=["C", "W"])
+
+    return checked
 
 
 def read_only(array: Array) -> Array:

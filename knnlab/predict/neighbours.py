@@ -8,7 +8,8 @@ import numpy as np
 from knnlab.arrays import Array
 from knnlab.plugins.plugin import Step
 from knnlab.predict.near import Near
-from knnlab.search.index import Index
+from knnlab.prepare.dataset import Dataset
+from knnlab.search.reference import Reference
 
 CELLS = 1 << 20  # queries × neighbours in one batch
 
@@ -21,24 +22,29 @@ class Batch:
 
 
 class Searcher:
-    """Training rows with their targets, ready for queries."""
+    """The rows `train` of `data`, as `reference` holds them, ready for queries."""
 
     def __init__(
         self,
-        reference: Array,
-        targets: Array,
-        labels: tuple[str, ...],
+        reference: Reference,
+        data: Dataset,
+        train: Array,
         distance: Step,
         ties: str,
         expected_queries: int | None = None,
     ) -> None:
-        self.reference, self.targets, self.labels, self.ties = reference, targets, labels, ties
-        self.class_sizes = np.bincount(targets, minlength=len(labels)) if labels else np.zeros(0)
-        self.index = Index(reference, distance, expected_queries=expected_queries)
+        from knnlab.search.index import Index  # only now is Numba needed
+
+        self.reference, self.train, self.ties = reference.fitted_for(distance), train, ties
+        self.targets, self.labels = data.targets[train], data.labels
+        self.class_sizes = (
+            np.bincount(self.targets, minlength=len(self.labels)) if self.labels else np.zeros(0)
+        )
+        self.index = Index(self.reference.rows, distance, expected_queries)
 
     def batches(self, queries: Array, ks: Array, own: Array | None = None) -> Iterator[Batch]:
         """Every query is in one batch. `own` is the reference row that each must not find."""
-        available = len(self.reference) - (own is not None)
+        available = len(self.train) - (own is not None)
         # One more than k shows whether the k-th is tied, and gives kernels their bandwidth.
         width = min(int(ks[-1]) + 1, available)
         waiting = np.arange(len(queries))
@@ -76,7 +82,7 @@ class Searcher:
         first, last = int(positions[0]), int(positions[-1])
         at = slice(first, last + 1) if last - first + 1 == len(positions) else positions
         targets = self.targets.take(rows)
-        shared = queries[at], self.reference, self.labels, self.class_sizes
+        shared = queries[at], self.reference.rows, self.labels, self.class_sizes
         near = Near(targets, distances, distances[:, -1], rows, *shared)
         return Batch(at, near, _tied_sizes(distances, ks) if self.ties == "all" else ks[None])
 

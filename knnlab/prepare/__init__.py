@@ -1,1 +1,1 @@
-"""From a spec and its tables to the matrices that are searched: roles, folds, encoding."""
+"""From a spec and its tables to what is searched: roles, the grid, folds, encoding."""

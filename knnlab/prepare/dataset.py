@@ -27,19 +27,39 @@ class Rows:
     def where(self, position: int) -> str:
         return self.table.where(int(self.rows[position]))
 
+    def report_gaps(self, gaps: dict[str, Array], missing: str) -> None:
+        """`gaps` marks each feature's empty cells. They are refused, or counted as imputed."""
+        if missing == "error":
+            row, name = min((int(gap.argmax()), name) for name, gap in gaps.items())
+            raise UserError(
+                f"{self.where(row)}: column {name!r} is empty, and the spec says `missing: error`. "
+                "Fill it, or use `missing: impute`."
+            )
+        categories = {column.name for column in self.features if column.kind == "category"}
+        for categorical, fate in (False, "the training median"), (True, "a category of their own"):
+            if names := [name for name in gaps if (name in categories) == categorical]:
+                cells = count(sum(int(gaps[name].sum()) for name in names), "missing cell")
+                notice(f"{self.table.name}: imputed {cells} in {listing(names)} with {fate}.")
+
+    def notice_unseen(self, train: "Rows") -> None:
+        """Count the categories that no row of `train` has."""
+        for column, known in zip(self.features, train.features, strict=True):
+            if column.kind == "category" and (new := column.values >= len(known.levels)).any():
+                levels = (column.levels[code] for code in np.unique(column.values[new]))
+                notice(
+                    f"{self.table.name}: {count(new.sum(), 'cell')} in column {column.name!r} "
+                    f"with a category unseen in training: {listing(levels)}."
+                )
+
 
 @dataclass(frozen=True, eq=False)
 class Dataset(Rows):
     target: Column  # a category for classification
+    classes: Array | None = None  # the training labels as the user's table typed them
 
     @property
     def task(self) -> Task:
         return "classification" if self.target.kind == "category" else "regression"
-
-    @property
-    def kinds(self) -> dict[str, str]:
-        """For each feature, "numeric" or "categorical"."""
-        return {c.name: "categorical" if c.kind == "category" else "numeric" for c in self.features}
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -53,7 +73,8 @@ class Dataset(Rows):
 
     def take(self, positions: Array) -> "Dataset":
         features = [column.take(positions) for column in self.features]
-        return Dataset(self.table, self.rows[positions], features, self.target.take(positions))
+        target = self.target.take(positions)
+        return Dataset(self.table, self.rows[positions], features, target, self.classes)
 
 
 def usable_rows(table: Table, features: Sequence[Column], target: Column, missing: str) -> Array:
@@ -63,41 +84,13 @@ def usable_rows(table: Table, features: Sequence[Column], target: Column, missin
         first = table.where(int(usable.argmin()))
         notice(f"Dropped {count(absent, 'row')} without a {target.name!r}, the first at {first}.")
     gaps = {c.name: gap for c in features if (gap := c.missing & usable).any()}
-    rows = Rows(table, np.arange(len(usable)), features)
     if gaps and missing == "drop":
         gapped = np.logical_or.reduce(list(gaps.values()))
         usable &= ~gapped
         notice(f"{table.name}: dropped {count(gapped.sum(), 'row')} with gaps in {listing(gaps)}.")
     elif gaps:
-        (refuse_gaps if missing == "error" else notice_gaps)(rows, gaps)
+        Rows(table, np.arange(len(usable)), features).report_gaps(gaps, missing)
     if not usable.any():
         needed = "every feature" if gaps else f"a value of {target.name!r}"
         raise UserError(f"{table.name}: no row has {needed}.")
     return np.flatnonzero(usable)
-
-
-def refuse_gaps(rows: Rows, gaps: dict[str, Array]) -> None:
-    row, name = min((int(gap.argmax()), name) for name, gap in gaps.items())
-    raise UserError(
-        f"{rows.where(row)}: column {name!r} is empty, and the spec says `missing: error`. "
-        "Fill it, or use `missing: impute`."
-    )
-
-
-def notice_gaps(rows: Rows, gaps: dict[str, Array]) -> None:
-    categories = {column.name for column in rows.features if column.kind == "category"}
-    for categorical, fate in (False, "the training median"), (True, "a category of their own"):
-        if names := [name for name in gaps if (name in categories) == categorical]:
-            cells = count(sum(int(gaps[name].sum()) for name in names), "missing cell")
-            notice(f"{rows.table.name}: imputed {cells} in {listing(names)} with {fate}.")
-
-
-def notice_unseen(table: Table, features: Sequence[Column], known: Sequence[Column]) -> None:
-    """Count the categories in `features` that no row of `known` has."""
-    for column, trained in zip(features, known, strict=True):
-        if column.kind == "category" and (new := column.values >= len(trained.levels)).any():
-            levels = (column.levels[code] for code in np.unique(column.values[new]))
-            notice(
-                f"{table.name}: {count(new.sum(), 'cell')} in column {column.name!r} "
-                f"with a category unseen in training: {listing(levels)}."
-            )

@@ -69,7 +69,7 @@ class Encoding:
         self._starts = np.cumsum([0, *widths]).tolist()
         self._scaled_at = np.array([self._starts[index] for index in scalings], int)
         names = [column.name for column in data.features]
-        if not 0 < sum(widths) <= min(MAX_WIDTH, MAX_CELLS // len(data)):
+        if sum(widths) > min(MAX_WIDTH, MAX_CELLS // len(data)):
             raise UserError(
                 f"{len(data):,} rows encode to {sum(widths):,} columns, and the limits are "
                 f"{MAX_WIDTH:,} columns and {MAX_CELLS:,} cells. Drop some: "

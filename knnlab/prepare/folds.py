@@ -29,7 +29,11 @@ class Fold:
     part: Part
     train: Array
     queries: Array
-    leaves_out: bool = False  # some queries are in `train`, and must not find themselves
+    own: Array | None = None  # if some queries are in `train`: the place that each must not find
+
+    @property
+    def leaves_out(self) -> bool:
+        return self.own is not None
 
     @property
     def largest_k(self) -> int:
@@ -47,10 +51,13 @@ def make_folds(experiment: Experiment, training: Training, test: Dataset | None)
         notice("The winner is chosen on the test table, so its test score is optimistic.")
     folds = []
     for train, queries in pairs:
-        trained = np.zeros(len(data), bool)
-        trained[train] = True
-        train = tie_order(data, np.flatnonzero(trained), spec.ties)
-        folds.append(Fold("cv", train, queries, bool(trained[queries].any())))
+        places = np.full(len(data), -1)
+        places[train] = 0
+        train = tie_order(data, np.flatnonzero(places == 0), spec.ties)
+        places[train] = np.arange(len(train))
+        folds.append(
+            Fold("cv", train, queries, own if (own := places[queries]).max() >= 0 else None)
+        )
     _notice_absent_levels(data, folds)
     everything = tie_order(data, np.arange(len(data)), spec.ties)
     if test is not None:

@@ -9,9 +9,11 @@ from functools import cached_property
 from knnlab.errors import count
 from knnlab.plugins.options import MAX_CANDIDATES
 from knnlab.plugins.plugin import Step, Task
+from knnlab.prepare.dataset import Dataset
 from knnlab.spec.experiment import Experiment
 
 MAX_CONFIGURATIONS = 5_000  # each is an MLflow run
+AFTER_ENCODING = "transform", "distance", "aggregator"
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,18 +36,12 @@ class Configuration:
         return [step for step in self.choices.values() if "targets" in step.plugin.asks]
 
 
-def expand(
-    experiment: Experiment, features: Mapping[str, str], task: Task, named: Mapping[str, str]
-) -> list[Configuration]:
-    """Every configuration, ordered so that those which share work are next to each other.
-
-    `features` says whether each is numeric or categorical, and `named` gives the spec's own
-    spelling of the features that have an encoder to themselves.
-    """
-    keys = {
-        name: ("encode", "columns", named[name]) if name in named else ("encode", kind)
-        for name, kind in features.items()
-    }
+def expand(experiment: Experiment, data: Dataset) -> list[Configuration]:
+    """Every configuration, ordered so that those which share work are next to each other."""
+    features = {c.name: "categorical" if c.kind == "category" else "numeric" for c in data.features}
+    keys: dict[str, tuple[str, ...]] = {name: ("encode", kind) for name, kind in features.items()}
+    for name in experiment.spec.encode.columns:
+        keys[data.table.find(name)] = "encode", "columns", name
     used = sorted(set(keys.values()), key=lambda key: (len(key), key[-1] != "numeric", key))
     axes = {".".join(key): experiment.steps("encoder", *key) for key in used}
     for name, key in keys.items():
@@ -53,15 +49,15 @@ def expand(
             if step.plugin.accepts == "numeric" and features[name] == "categorical":
                 message = f"{step.plugin} takes numbers, and column {name!r} holds categories."
                 raise experiment.document.error(key, message + " Choose another encoder.")
-    rest = {k: experiment.steps(k, k, task=task) for k in ("transform", "distance", "aggregator")}
+    rest = {kind: experiment.steps(kind, kind, task=data.task) for kind in AFTER_ENCODING}
     _check_size(experiment, math.prod(map(len, (axes | rest).values())))
     grid = []
     for encoding in itertools.product(*axes.values()):
         chosen = dict(zip(axes, encoding, strict=True))
         encoders = {name: chosen[".".join(key)] for name, key in keys.items()}
-        for transform, distance, aggregator in itertools.product(*rest.values()):
-            choices = chosen | dict(zip(rest, (transform, distance, aggregator), strict=True))
-            grid.append(Configuration(encoders, transform, distance, aggregator, choices))
+        for combination in itertools.product(*rest.values()):
+            steps = dict(zip(rest, combination, strict=True))
+            grid.append(Configuration(encoders, **steps, choices=chosen | steps))
     return grid
 
 

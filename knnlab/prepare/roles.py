@@ -15,10 +15,11 @@ from knnlab.data.match import match_columns, positions, read_like
 from knnlab.data.table import Table
 from knnlab.errors import UserError, suggest
 from knnlab.notices import notice
-from knnlab.prepare.dataset import Dataset, notice_unseen, usable_rows
+from knnlab.prepare.dataset import Dataset, usable_rows
 from knnlab.prepare.order import fingerprints, seeded_order
 from knnlab.prepare.screen import MAX_LEVELS, unfit
 from knnlab.prepare.target import (
+    as_given,
     check_classes,
     check_test_labels,
     infer_task,
@@ -35,7 +36,6 @@ class Training:
     data: Dataset
     hashes: Array  # equal for identical rows
     split_by: Column | None
-    named: dict[str, str]  # feature -> its spelling under `encode.columns`
 
 
 def load_training(experiment: Experiment, source: Any = None, tested: bool = False) -> Training:
@@ -80,8 +80,9 @@ def load_training(experiment: Experiment, source: Any = None, tested: bool = Fal
         target = with_levels(target, (), spec.data.relabel)
         with document.at("data", "target"):
             check_classes(target)
-    data = Dataset(table, rows, columns[: len(names)], target)
-    return Training(data, hashes[order], columns[-1] if split_by else None, named)
+    classes = as_given(table, target, rows) if target.kind == "category" else None
+    data = Dataset(table.without_cells(), rows, columns[: len(names)], target, classes)
+    return Training(data, hashes[order], columns[-1] if split_by else None)
 
 
 def load_test(experiment: Experiment, train: Dataset, source: Any = None) -> Dataset | None:
@@ -100,11 +101,11 @@ def load_test(experiment: Experiment, train: Dataset, source: Any = None) -> Dat
             "`knnlab predict` predicts its rows."
         )
         return None
-    test = Dataset(table, np.arange(len(table)), features, target)
+    test = Dataset(table.without_cells(), np.arange(len(table)), features, target)
     rows = usable_rows(table, features, target, spec.missing)
     hashes = fingerprints([column.take(rows) for column in (*features, target)])
     test = test.take(rows[seeded_order(hashes, spec.seed)])
-    notice_unseen(table, test.features, train.features)
+    test.notice_unseen(train)
     if train.labels:
         test = replace(test, target=with_levels(test.target, train.labels, spec.data.relabel))
         check_test_labels(table, test.target, train.labels)

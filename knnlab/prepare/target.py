@@ -6,7 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from knnlab.arrays import Array
 from knnlab.data.column import Column, as_number, has_fraction, sort_levels
+from knnlab.data.frames import is_text
 from knnlab.data.table import Table
 from knnlab.errors import UserError, count, listing
 from knnlab.notices import notice
@@ -51,6 +53,22 @@ def without_unused_levels(column: Column) -> Column:
     if column.kind != "category" or column.ordered:
         return column
     return with_levels(column, [column.levels[code] for code in _present(column)], {})
+
+
+def as_given(table: Table, target: Column, rows: Array) -> Array:
+    """The labels: numbers or truth values where the table typed them so, and otherwise text."""
+    if not is_text(table.columns[table.positions[target.name]]):
+        first = rows[np.unique(target.values, return_index=True)[1]]
+        given = table.written([target.name], first).column(0).to_pylist()
+        if all(map(_spelt, given, target.levels)):
+            return np.array(given)
+    return np.array(target.levels, object)
+
+
+def _spelt(value: object, label: str) -> bool:
+    """Whether `label` is this number's own text, as opposed to one that `relabel` gave it."""
+    same = label.casefold() == str(value).casefold() or as_number(label) == value
+    return isinstance(value, int | float) and same
 
 
 def check_classes(target: Column) -> None:

@@ -103,8 +103,7 @@ def _matrix(held: HeldOut) -> Sheet:
             else Cell("·", "none")
             for i, n in enumerate(found)
         ]
-        ends = numbers(f"{total:,}", percent(found[actual], total))
-        ends += numbers(percent(found[actual], counts[:, actual].sum()))
+        ends = _rates(found[actual], total, counts[:, actual].sum())
         rows.append(Row([Cell(labels[actual]), *cells, *ends]))
     upright = max(map(len, labels)) * len(labels) > 60
     head = [Cell(label, "class upright" if upright else "class") for label in labels]
@@ -121,15 +120,7 @@ def _weakest(held: HeldOut) -> Sheet:
     )
     present = np.flatnonzero(sizes)
     order = present[np.lexsort((-sizes[present], hits[present] / sizes[present]))][:_LISTED]
-    rows = [
-        Row(
-            [
-                Cell(labels[i]),
-                *numbers(f"{sizes[i]:,}", percent(hits[i], sizes[i]), percent(hits[i], called[i])),
-            ]
-        )
-        for i in order
-    ]
+    rows = [Row([Cell(labels[i]), *_rates(hits[i], sizes[i], called[i])]) for i in order]
     caption = f"{_right(held)} The hardest of {len(labels):,} classes:"
     return Sheet([Cell("class"), *numbers("rows", "recall", "precision")], rows, caption, "narrow")
 
@@ -144,6 +135,11 @@ def _commonest(held: HeldOut) -> Sheet:
         rows.append(Row([*(Cell(labels[code]) for code in pairs[i]), *shares]))
     head = [Cell("actual"), Cell("predicted"), *numbers("rows", "of the class")]
     return Sheet(head, rows, "The commonest confusions:", "narrow")
+
+
+def _rates(hits: int, rows: int, called: int) -> list[Cell]:
+    """A class's rows, recall and precision."""
+    return numbers(f"{rows:,}", percent(hits, rows), percent(hits, called))
 
 
 def _right(held: HeldOut) -> str:

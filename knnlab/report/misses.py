@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from knnlab.arrays import Array
-from knnlab.data import match
+from knnlab.data.column import Column
 from knnlab.prepare.dataset import Dataset
 from knnlab.report.marks import Cell, Row, Sheet, figures, numbers
 from knnlab.select.result import Result
@@ -39,10 +39,9 @@ def worst_misses(result: Result) -> list[Miss]:
         return []
     near = held.neighbours[worst]
     columns = _columns(result, near.ravel())
-    own, theirs = _written(data, worst, columns), _written(train, near.ravel(), columns)
+    own, theirs = _cells(data, worst, columns), _cells(train, near.ravel(), columns)
     head = [Cell("row"), *numbers("distance")]
-    for column in train.target, *(train.features[i] for i in columns):
-        head.append(Cell(column.name, "number" * (column.kind == "number")))
+    head += [Cell(c.name, _style(c)) for c in (train.target, *(train.features[i] for i in columns))]
     caption = ""
     if len(columns) < len(train.features):
         which = "heaviest" if result.model.weights else "most varied"
@@ -56,7 +55,7 @@ def worst_misses(result: Result) -> list[Miss]:
         rows = [Row([Cell(where), *numbers("the miss"), *own[place]], "chosen")]
         for i, position in enumerate(near[place]):
             lead = [Cell(train.where(position)), *numbers(distance(held.distances[at, i]))]
-            rows.append(Row(lead + theirs[place * near.shape[1] + i]))
+            rows.append(Row([*lead, *theirs[place * near.shape[1] + i]]))
         if labels:
             actual, predicted = labels[data.targets[at]], labels[held.predicted[at]]
             remark = f"backed by {agreeing[at]} of the nearest {near.shape[1]}"
@@ -89,23 +88,14 @@ def _columns(result: Result, shown: Array) -> list[int]:
     return places[:_COLUMNS]
 
 
-def _written(data: Dataset, positions: Array, places: list[int]) -> list[list[Cell]]:
-    """For each row, the target and then those features, as the table has them."""
-    columns = [data.target, *(data.features[i] for i in places)]
-    table = data.table
-    names = [table.names[index] for index in match.positions(table, columns)]
-    texts = [cells.to_pylist() for cells in table.written(names, data.rows[positions]).columns]
-    if data.labels:  # as they are called everywhere else, which `relabel` may have changed
-        texts[0] = [data.labels[code] for code in data.targets[positions]]
-    styles = ["number" * (column.kind == "number") for column in columns]
-    return [
-        [Cell(_text(v), style) for v, style in zip(row, styles, strict=True)]
-        for row in zip(*texts, strict=True)
-    ]
+def _cells(data: Dataset, positions: Array, places: list[int]) -> list[tuple[Cell, ...]]:
+    """For each row, the target and then those features."""
+    columns = (
+        [Cell("" if v is None else str(v), _style(c)) for v in c.take(positions).plain()]
+        for c in (data.target, *(data.features[i] for i in places))
+    )
+    return list(zip(*columns, strict=True))
 
 
-def _text(value: object) -> str:
-    """A typed file holds 36 as a float, where a text file keeps its own spelling."""
-    if isinstance(value, float):
-        return str(value).removesuffix(".0")
-    return "" if value is None else str(value)
+def _style(column: Column) -> str:
+    return "number" * (column.kind == "number")

@@ -13,7 +13,6 @@ from knnlab.report.misses import worst_misses
 from knnlab.report.scores import Scores
 from knnlab.select.result import Result
 from knnlab.sweep.plan import Plan
-from knnlab.sweep.score import choosing_folds
 
 _FOLDER = Path(__file__).parent
 _TEMPLATES = Environment(
@@ -34,7 +33,7 @@ def render(result: Result) -> str:
         failures.setdefault(outcome.error, []).append(plan.title(outcome.index))
     return _TEMPLATES.get_template("page.html").render(
         shorten=_shorten,
-        name=plan.experiment.name,
+        name=plan.spec.name,
         target=plan.train.target.name,
         setting=_setting(plan),
         headline=winner.title,
@@ -67,14 +66,12 @@ def _setting(plan: Plan) -> str:
         count(len(plan.grid), "configuration")
         + f" × {len(ks):,} values of k from {ks[0]:,} to {ks[-1]:,}" * (len(ks) > 1),
     ]
-    folds = len(choosing_folds(plan))
-    split = plan.experiment.splitter.label + f", {folds:,} folds" * (folds > 1)
-    return " · ".join([*facts, split if plan.part == "cv" else "no validation"])
+    return " · ".join([*facts, plan.validation])
 
 
 def _held_out(result: Result) -> str:
     plan, shown = result.plan, len(result.held_out.data)
-    queries = np.concatenate([fold.queries for fold in choosing_folds(plan)])
+    queries = np.concatenate([fold.queries for fold in plan.choosing])
     total = int(np.count_nonzero(np.bincount(queries)))
     rows = count(total, "validation row" if plan.part == "cv" else "test row")
     sample = f"a random sample of {shown:,} of the " if shown < total else ""
@@ -89,7 +86,7 @@ def _about_misses(result: Result) -> str:
         else "For each confusion in turn, the wrong answers that neighbours agree on most"
     )
     whose = f"the nearest {shown} of its {k:,} neighbours" if shown < k else "its neighbours"
-    return f"{which}, each with {whose}. Values are as written."
+    return f"{which}, each with {whose}."
 
 
 def _footer(plan: Plan) -> str:

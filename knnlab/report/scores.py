@@ -1,7 +1,7 @@
 """The parts that compare configurations: the verdict, the leaderboard and the swept choices."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +9,9 @@ import numpy as np
 from knnlab.errors import count
 from knnlab.report.curves import COLOURS, score_title
 from knnlab.report.marks import BLANK, Cell, Mark, Row, Sheet, axis, figures, numbers
+from knnlab.select.baseline import withstands
 from knnlab.select.ranking import Standing
 from knnlab.select.result import Result
-from knnlab.sweep.score import standard_error
 
 MAX_ROWS = 250  # of the leaderboard
 _SCALED = 20  # rows that set the whiskers' scale, lest the worst flatten those that matter
@@ -31,35 +31,26 @@ class Scores:
 
     def __init__(self, result: Result) -> None:
         self.result, self.plan, self.winner = result, result.plan, result.standings[0]
-        self.formats: dict[str, Callable[[float], str]] = {
-            key: figures([self.of(s, key=key) for s in result.standings[:9]])
-            for key in self.plan.scorers
-        }
+        part, leaders = self.plan.part, result.standings[:9]
+        self.formats = {k: figures([s.of(part, k) for s in leaders]) for k in self.plan.scorers}
         self.show = self.formats[self.plan.scorer]
-
-    def of(self, standing: Standing, part: str = "", key: str = "") -> float:
-        curves = standing.outcome.curves[part or self.plan.part]
-        return float(curves[key or self.plan.scorer][standing.at])
 
     def tiles(self) -> list[Tile]:
         plan, winner, baseline = self.plan, self.winner, self.result.baseline
-        error = self._error(self.of(winner, f"{plan.part}_se"))
+        error = self._error(winner.error)
         remark = "± one standard error" if error else "it has no standard error"
         if plan.part == "test":
             remark += "; optimistic, as the choice was made on these rows"
         elif (tried := len(self.result.standings) * len(plan.spec.k)) > 1:
             remark += f"; as the pick of {tried:,} candidates, it leans optimistic"
-        tiles = [
-            Tile(f"{plan.part} {plan.scorer}", self.show(self.of(winner)), error, remark, "c0")
-        ]
+        tiles = [Tile(f"{plan.part} {plan.scorer}", self.show(winner.score), error, remark, "c0")]
         if plan.test is not None and plan.part != "test":
             remark = f"on {count(len(plan.test), 'row')} that had no say in the choice"
-            tiles.append(
-                Tile(f"test {plan.scorer}", self.show(self.of(winner, "test")), "", remark)
-            )
+            score = self.show(winner.of("test", plan.scorer))
+            tiles.append(Tile(f"test {plan.scorer}", score, "", remark))
         if baseline:
-            doubt = baseline.withstands(plan, winner)
-            remark = f"always predicting {baseline.name}" + "; not clearly beaten" * doubt
+            doubt = withstands(plan, baseline, winner)
+            remark = f"always predicting {baseline.title}" + "; not clearly beaten" * doubt
             title = f"baseline {plan.scorer}"
             tiles.append(Tile(title, self.show(baseline.score), "", remark, "doubt" * doubt))
         return tiles
@@ -70,7 +61,7 @@ class Scores:
         if not others:
             return "", []
         level = [f"{s.title}, k = {s.k}" for s in others if s.level]
-        unknown = sum(self._verdict(s) == "unknown" for s in others)
+        unknown = sum(s.verdict == "unknown" for s in others)
         if unknown == len(others):
             return "Without a standard error, there is no telling whether its lead is real.", []
         if not level:
@@ -82,10 +73,7 @@ class Scores:
 
     def leaderboard(self) -> Sheet:
         plan, standings = self.plan, self.result.standings[:MAX_ROWS]
-        keys = plan.naming
-        parts = [part for part in ("cv", "test", "train") if part in self.winner.outcome.curves]
-        extras = [(part, key) for key in plan.scorers for part in parts][1:]
-        compared = len(standings) > 1
+        keys, extras, compared = plan.naming, plan.scores[1:], len(standings) > 1
         head = [Cell("#"), *map(Cell, keys), *numbers("k", f"{plan.part} {plan.scorer}")]
         head += [*numbers("against the winner"), Cell(), Cell()] * compared
         head += numbers(*(f"{part} {key}" for part, key in extras))
@@ -97,11 +85,9 @@ class Scores:
                 Cell(str(place + 1), f"key c{place}" if coloured else "key"),
                 *(Cell(config[key]) for key in keys),
                 *numbers(str(standing.k)),
-                self._score(standing),
+                Cell(self.show(standing.score), "number", self._padded(standing.error)),
                 *gap * compared,
-                *numbers(
-                    *(self.formats[key](self.of(standing, part, key)) for part, key in extras)
-                ),
+                *numbers(*(self.formats[key](standing.of(part, key)) for part, key in extras)),
             ]
             rows.append(Row(cells, "" if place else "chosen"))
         caption = "Each configuration at its chosen k."
@@ -139,12 +125,12 @@ class Scores:
                 twin = ranked.get((*values[:at], won[at], *values[at + 1 :]))
                 groups.setdefault(values[at], []).append((standing, twin))
             for value, group in groups.items():
-                changes = np.array([self.of(s) - self.of(twin) for s, twin in group if twin])
+                changes = np.array([s.score - twin.score for s, twin in group if twin])
                 across = numbers("", "")
                 if value != won[at] and len(changes):
                     wins = np.count_nonzero(plan.sign * changes > 0)
                     across = numbers(self._signed(changes.mean()), f"{wins:,} of {len(changes):,}")
-                best = numbers(self.show(self.of(group[0][0])))
+                best = numbers(self.show(group[0][0].score))
                 rows.append(([Cell(key * (value == won[at])), Cell(value), *best], across))
                 swaps.append(ranked.get((*won[:at], value, *won[at + 1 :])))
         head = [Cell("choice"), Cell("value"), *numbers(f"best {plan.scorer}", "in the winner")]
@@ -161,7 +147,8 @@ class Scores:
 
     def _gaps(self, standings: Sequence[Standing | None]) -> list[list[Cell]]:
         """For each, its difference from the winner: as a figure, a picture and a word."""
-        gaps = np.array([self._gap(s) if s else (math.nan, math.nan) for s in standings])
+        best = self.winner.score
+        gaps = np.array([(s.score - best, s.gap_error) if s else [math.nan] * 2 for s in standings])
         reach = 2 * np.nan_to_num(gaps[:, 1])
         lows, highs = gaps[:, 0] - reach, gaps[:, 0] + reach
         x = axis("", np.append(lows[:_SCALED], highs[:_SCALED]))
@@ -173,27 +160,11 @@ class Scores:
             if standing is None:
                 cells.append([*numbers(BLANK), Cell(marks=[zero]), Cell("no score", "word")])
                 continue
-            word = self._verdict(standing)
-            picture = [zero, *_whisker(low, high)]
+            word, picture = standing.verdict, [zero, *_whisker(low, high)]
             figure = Cell(self._signed(gap), "number", self._padded(error))
             figure = Cell() if standing is self.winner else figure
             cells.append([figure, Cell(style=word, marks=picture), Cell(word, f"word {word}")])
         return cells
-
-    def _gap(self, standing: Standing) -> tuple[float, float]:
-        winner = self.winner
-        paired = standing.outcome.folds[:, standing.at] - winner.outcome.folds[:, winner.at]
-        return self.of(standing) - self.of(winner), float(standard_error(self.plan, paired))
-
-    def _verdict(self, standing: Standing) -> str:
-        if standing.level:
-            return "winner" if standing is self.winner else "level"
-        folds = standing.outcome.folds[:, standing.at], self.winner.outcome.folds[:, self.winner.at]
-        return "unknown" if len(folds[0]) < 2 or np.isnan(folds).any() else "worse"
-
-    def _score(self, standing: Standing) -> Cell:
-        error = self._padded(self.of(standing, f"{self.plan.part}_se"))
-        return Cell(self.show(self.of(standing)), "number", error)
 
     def _error(self, error: float) -> str:
         return "" if math.isnan(error) else f"± {self.show(error)}"
@@ -201,7 +172,7 @@ class Scores:
     def _padded(self, error: float) -> str:
         """To one width, so that the figures before it line up."""
         text = self._error(error)
-        return text and text.ljust(len(self._error(self.of(self.winner))), "\N{FIGURE SPACE}")
+        return text and text.ljust(len(self._error(self.winner.score)), "\N{FIGURE SPACE}")
 
     def _signed(self, change: float) -> str:
         return ("+" if change > 0 else "−" if change < 0 else "") + self.show(abs(change))

@@ -2,17 +2,17 @@
 
 from functools import cached_property
 from numbers import Real
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from knnlab.arrays import Array
 from knnlab.errors import PluginError, UserError
 from knnlab.plugins.plugin import Step
-
-if TYPE_CHECKING:
-    from knnlab.search.methods.copies import Copies
-    from knnlab.search.methods.ladder import Ladder
+from knnlab.search.machine.function import loop_address
+from knnlab.search.methods import plain
+from knnlab.search.methods.best import Request
+from knnlab.search.methods.copies import Copies, abound
+from knnlab.search.methods.ladder import Ladder
 
 MAX_ROWS = 2**31 - 1024  # kernels number rows with int32
 # In cycles: plain scans that are over before a structure would be built, or, for the small table
@@ -37,8 +37,6 @@ class Index:
 
     def query(self, queries: Array, k: int) -> tuple[Array, Array]:
         """(distances, rows), each (queries, k): nearest first, equal distances by lower row."""
-        from knnlab.search.methods import best, plain
-
         queries, (size, width) = np.ascontiguousarray(queries, np.float64), self.reference.shape
         if queries.shape[1:] != (width,) or not 1 <= k <= size:
             raise ValueError(f"no {k} nearest of {queries.shape} in {self.reference.shape}")
@@ -49,47 +47,37 @@ class Index:
         if large and self._distinct:
             copies, index = self._distinct
             return copies.query(index.query, queries, k)
-        request = best.Request(self.distance, self._loop, self.reference, queries, k)
+        request = Request(self.distance, self._loop, self.reference, queries, k)
         numbers = np.arange(len(queries))
         if large and 4 * k < size and self._ladder:
             numbers = self._ladder.search(request, numbers, max(0, total - self._asked))
         plain.search(request, numbers)
         return request.distances, request.rows
 
+    def measure(self, a: Array, b: Array) -> Array:
+        """The distances of the paired rows a[i] and b[i], with the bits that a search gives."""
+        a, b = np.ascontiguousarray(a, np.float64), np.ascontiguousarray(b, np.float64)
+        if a.ndim != 2 or a.shape != b.shape:
+            raise ValueError(f"cannot pair the rows of {a.shape} and {b.shape}")
+        request = Request(self.distance, self._loop, b, a, 1)
+        request.run(plain.measure_pairs, np.arange(len(a), dtype=np.int32))
+        return request.distances[:, 0]
+
     @cached_property
     def _loop(self) -> int:
-        from knnlab.search.machine.function import loop_address
-
         return loop_address(self.distance)
 
     @cached_property
     def _distinct(self) -> "tuple[Copies, Index] | None":
-        from knnlab.search.methods.copies import Copies, abound
-
         if not abound(self.reference):
             return None
         copies = Copies(self.reference)
         return copies, Index(copies.distinct, self.distance, self._expected)
 
     @cached_property
-    def _ladder(self) -> "Ladder | None":
+    def _ladder(self) -> Ladder | None:
         """The fast methods, which need the triangle inequality of a declared norm."""
-        from knnlab.search.methods.ladder import Ladder
-
         p = self.distance.trait(self.distance.plugin.norm)
         if p is not None and not (isinstance(p, Real) and float(p) > 0):
             raise PluginError(f"{self.distance.plugin} declares norm={p!r}, not a number above 0.")
         return Ladder(self.reference, self.distance, float(p)) if p and float(p) >= 1 else None
-
-
-def measure(distance: Step, a: Array, b: Array) -> Array:
-    """The distances of the paired rows a[i] and b[i], with the bits that a search gives them."""
-    from knnlab.search.machine import function
-    from knnlab.search.methods import best, plain
-
-    a, b = np.ascontiguousarray(a, np.float64), np.ascontiguousarray(b, np.float64)
-    if a.ndim != 2 or a.shape != b.shape:
-        raise ValueError(f"cannot pair the rows of {a.shape} and {b.shape}")
-    request = best.Request(distance, function.loop_address(distance), b, a, 1)
-    request.run(plain.measure_pairs, np.arange(len(a), dtype=np.int32))
-    return request.distances[:, 0]

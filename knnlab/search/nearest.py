@@ -10,14 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from knnlab.arrays import Array
-from knnlab.errors import PluginError, UserError, count
-from knnlab.plugins.discovery import load_registry
+from knnlab.errors import UserError, count
+from knnlab.plugins.discovery import IN_MEMORY, load_registry
 from knnlab.plugins.options import step
 from knnlab.plugins.plugin import Function, Step
 from knnlab.plugins.registry import Registry
 from knnlab.search.index import Index
 from knnlab.search.machine.compiled import plain_function
 from knnlab.search.machine.threads import spread
+from knnlab.search.reference import Reference
 
 
 def nearest(
@@ -48,8 +49,8 @@ def nearest(
         )
     if chosen.plugin.fit:
         columns = tuple(f"c{i + 1}" for i in range(reference.shape[1]))
-        apply = chosen.guard(chosen.plugin.fit, reference, columns, **chosen.options)
-        reference, queries = (_fitted(chosen, apply, rows) for rows in (reference, queries))
+        fitted = Reference(reference, columns).fitted_for(chosen)
+        reference, queries = fitted.rows, fitted.place(queries)
     return Index(reference, chosen, expected_queries=len(queries)).query(queries, int(k))
 
 
@@ -77,21 +78,13 @@ def _table(name: str, values: ArrayLike) -> Array:
     return rows
 
 
-def _fitted(distance: Step, apply: Function, rows: Array) -> Array:
-    mapped = np.ascontiguousarray(distance.guard(apply, rows), np.float64)
-    if mapped.ndim != 2 or len(mapped) != len(rows) or not np.isfinite(mapped).all():
-        raise PluginError(f"the fit of {distance.plugin} must give a finite row for each row.")
-    return mapped
-
-
 def _step(distance: str | Mapping[str, Any] | Function) -> Step:
     if isinstance(distance, str):
         return _named(distance)
     if not callable(distance):
         return step(_registry(), "distance", distance)
     # Not cached: the globals and closure that it reads may have changed since the last call.
-    registry = Registry()
-    registry.origin = getattr(distance, "__module__", None) or "Python"
+    registry = Registry(getattr(distance, "__module__", None) or IN_MEMORY)
     function = plain_function(distance)
     if function.__name__ == "<lambda>":
         code, space, cells = function.__code__, function.__globals__, function.__closure__

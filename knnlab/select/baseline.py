@@ -1,7 +1,6 @@
 """What a prediction that ignores the features scores on the same folds."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,25 +8,12 @@ from knnlab.arrays import Array
 from knnlab.errors import PluginError
 from knnlab.predict.aggregate import Predictions
 from knnlab.prepare.folds import Fold
-from knnlab.select.ranking import Standing, clearly_better
+from knnlab.select.ranking import Standing, compare
 from knnlab.sweep.plan import Plan
-from knnlab.sweep.score import Outcome, gather, score_fold
+from knnlab.sweep.score import gather, score_fold
 
 
-@dataclass(frozen=True, eq=False)
-class Baseline:
-    name: str  # such as "the training mean"
-    outcome: Outcome  # with one point on each curve
-    score: float  # the choosing one
-
-    def withstands(self, plan: Plan, winner: Standing) -> bool:
-        """Whether the winner fails to beat it clearly."""
-        score = winner.outcome.curves[plan.part][plan.scorer][winner.at]
-        clear = clearly_better(plan, winner.outcome.folds[:, winner.at], self.outcome.folds[:, 0])
-        return bool(clear is False or plan.sign * score <= plan.sign * self.score)
-
-
-def no_skill(plan: Plan) -> Baseline | None:
+def no_skill(plan: Plan, winner: Standing) -> Standing | None:
     """The best constant prediction. None if the choosing scorer gives none of them a score."""
     rules: dict[str, Callable[[Array], float]] = (
         {"the commonest class": lambda targets: int(np.bincount(targets).argmax())}
@@ -40,10 +26,14 @@ def no_skill(plan: Plan) -> Baseline | None:
             scores = [score_fold(plan, fold, _constant(plan, fold, rule)) for fold in plan.folds]
         except PluginError:  # a correlation, say, may refuse a constant
             continue
-        outcome = gather(plan, -1, scores)
-        if not np.isnan(score := float(outcome.curves[plan.part][plan.scorer][0])):
-            found.append(Baseline(name, outcome, score))
-    return max(found, key=lambda baseline: plan.sign * baseline.score, default=None)
+        found.append(compare(plan, gather(plan, -1, scores), name, 0, winner))
+    scored = (baseline for baseline in found if not np.isnan(baseline.score))
+    return max(scored, key=lambda baseline: plan.sign * baseline.score, default=None)
+
+
+def withstands(plan: Plan, baseline: Standing, winner: Standing) -> bool:
+    """Whether the winner fails to beat it clearly."""
+    return baseline.level or plan.sign * winner.score <= plan.sign * baseline.score
 
 
 def _constant(plan: Plan, fold: Fold, rule: Callable[[Array], float]) -> Predictions:

@@ -8,7 +8,7 @@ from knnlab.data.column import Column
 from knnlab.errors import count, listing
 from knnlab.notices import notice
 from knnlab.prepare.dataset import Dataset
-from knnlab.select.baseline import Baseline
+from knnlab.select.baseline import withstands
 from knnlab.select.ranking import Standing
 from knnlab.sweep.plan import Plan
 from knnlab.sweep.score import Outcome
@@ -42,17 +42,16 @@ def doubt_scores(plan: Plan, outcomes: Sequence[Outcome]) -> None:
             )
 
 
-def doubt_winner(plan: Plan, winner: Standing, baseline: Baseline | None) -> None:
+def doubt_winner(plan: Plan, winner: Standing, baseline: Standing | None) -> None:
     ks = plan.spec.k
     if len(ks) > 1 and winner.k == ks[-1] < min(fold.largest_k for fold in plan.folds):
         notice(f"The best k, {winner.k}, is at the edge of the grid. Try larger ones.")
     elif len(ks) > 1 and winner.k == ks[0] > 1:
         notice(f"The best k, {winner.k}, is at the edge of the grid. Try smaller ones.")
-    if baseline and baseline.withstands(plan, winner):
-        score = winner.outcome.curves[plan.part][plan.scorer][winner.at]
+    if baseline and withstands(plan, baseline, winner):
         notice(
-            f"Nothing clearly beats the baseline: always predicting {baseline.name} "
-            f"scores {plan.scorer} {baseline.score:.4g}, and the winner {score:.4g}."
+            f"Nothing clearly beats the baseline: always predicting {baseline.title} "
+            f"scores {plan.scorer} {baseline.score:.4g}, and the winner {winner.score:.4g}."
         )
 
 
@@ -62,10 +61,9 @@ def _doubt_duplicates(plan: Plan) -> None:
         return
     distinct, ids = np.unique(plan.hashes, return_inverse=True)
     twinned = np.zeros(len(ids), bool)
-    for fold in plan.folds:
-        if fold.part == "cv":
-            copies = np.bincount(ids[fold.train], minlength=len(distinct))
-            twinned[fold.queries] |= copies[ids[fold.queries]] > fold.leaves_out
+    for fold in plan.choosing:
+        copies = np.bincount(ids[fold.train], minlength=len(distinct))
+        twinned[fold.queries] |= copies[ids[fold.queries]] > fold.leaves_out
     if twinned.mean() >= 0.01:
         notice(
             f"{count(twinned.sum(), 'validation row')} ({twinned.mean():.0%} of all) had an exact "

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,13 +13,23 @@ from knnlab.sweep.score import Outcome, standard_error
 
 @dataclass(frozen=True, eq=False)
 class Standing:
-    """A configuration at its chosen k. `outcome.curves[part][key][at]` are its scores there."""
+    """A configuration at its chosen k, or a baseline, beside the winner."""
 
     outcome: Outcome
     title: str
     at: int  # in the spec's list of ks
     k: int
-    level: bool  # the winner itself, or not clearly worse on paired folds
+    score: float  # the choosing one
+    error: float  # its standard error
+    gap_error: float  # that of its difference from the winner, on the same folds
+    verdict: Literal["winner", "level", "worse", "unknown"]  # worse: by over two of those errors
+
+    @property
+    def level(self) -> bool:
+        return self.verdict in ("winner", "level")
+
+    def of(self, part: str, key: str) -> float:
+        return float(self.outcome.curves[part][key][self.at])
 
 
 def chosen(plan: Plan, outcome: Outcome) -> int | None:
@@ -36,20 +47,22 @@ def rank(plan: Plan, outcomes: Iterable[Outcome]) -> list[Standing]:
     """By the best score of each curve, and then in the grid's order. The first is the winner."""
     scored = [(outcome, at) for outcome in outcomes if (at := chosen(plan, outcome)) is not None]
     scored.sort(key=lambda pair: (-np.nanmax(_merit(plan, pair[0])), pair[0].index))
-    standings = []
+    standings: list[Standing] = []
     for outcome, at in scored:
-        winner, winner_at = scored[0]
-        worse = clearly_better(plan, winner.folds[:, winner_at], outcome.folds[:, at])
-        level = outcome is winner or worse is False
-        standings.append(Standing(outcome, plan.title(outcome.index), at, plan.spec.k[at], level))
+        winner = standings[0] if standings else None
+        standings.append(compare(plan, outcome, plan.title(outcome.index), at, winner))
     return standings
 
 
-def clearly_better(plan: Plan, folds: Array, others: Array) -> bool | None:
-    """Whether the gain on the same folds is over twice its standard error. None if it has none."""
-    gains = plan.sign * (folds - others)
-    error = standard_error(plan, gains)
-    return None if np.isnan(error) else bool(gains.mean() > 2 * error)
+def compare(plan: Plan, outcome: Outcome, title: str, at: int, winner: Standing | None) -> Standing:
+    score, error = (float(outcome.curves[plan.part + se][plan.scorer][at]) for se in ("", "_se"))
+    folds = outcome.folds[:, at]
+    losses = plan.sign * ((winner.outcome.folds[:, winner.at] if winner else folds) - folds)
+    gap_error = float(standard_error(plan, losses))
+    verdict: Any = "unknown" if winner else "winner"
+    if winner and not np.isnan(gap_error):
+        verdict = "worse" if losses.mean() > 2 * gap_error else "level"
+    return Standing(outcome, title, at, plan.spec.k[at], score, error, gap_error, verdict)
 
 
 def _merit(plan: Plan, outcome: Outcome) -> Array:

@@ -10,12 +10,11 @@ import numpy as np
 from knnlab.arrays import Array
 from knnlab.model.model import Model
 from knnlab.model.recipe import Recipe
-from knnlab.select.baseline import Baseline
 from knnlab.select.ranking import Standing
 from knnlab.sweep.bench import Bench
 from knnlab.sweep.held_out import HeldOut, held_out
 from knnlab.sweep.plan import Plan
-from knnlab.sweep.score import Outcome
+from knnlab.sweep.score import Outcome, score_name
 
 Scores = dict[str, float | None]
 
@@ -45,7 +44,7 @@ class Result:
     bench: Bench
     outcomes: list[Outcome]  # in the grid's order
     standings: list[Standing]  # the winner first; without those that have no score
-    baseline: Baseline | None
+    baseline: Standing | None
     notices: list[str]
     # Tracking fills these in.
     run_ids: dict[int, str] = field(default_factory=dict)  # by place in the grid
@@ -114,8 +113,7 @@ class Result:
             row: dict[str, Any] = {**candidate.config, "k": candidate.k}
             for part in "cv", "cv_se", "test", "test_se", "train":
                 for key, score in (getattr(candidate, part) or {}).items():
-                    name = f"{part[:-3]}_{key}_se" if part.endswith("_se") else f"{part}_{key}"
-                    row[name] = math.nan if score is None else score
+                    row[score_name(part, key)] = math.nan if score is None else score
             rows.append(row | ({"run_id": candidate.run_id} if self.run_ids else {}))
         return pd.DataFrame(rows)
 
@@ -134,7 +132,7 @@ class Result:
                 self.candidate(s.outcome, s.at).to_dict() for s in self.standings[1:] if s.level
             ],
             "baseline": baseline
-            and {"predicts": baseline.name, plan.part: {plan.scorer: baseline.score}},
+            and {"predicts": baseline.title, plan.part: {plan.scorer: baseline.score}},
             "failures": [
                 {"config": plan.grid[o.index].config, "error": o.error} for o in self.failures
             ],

@@ -1,1 +1,1 @@
-"""The spec: YAML to plain data, plain data to a checked `Spec`, a spec to its grid."""
+"""The spec: YAML to plain data, plain data to a checked `Spec`, and that with its plugins."""

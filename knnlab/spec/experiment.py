@@ -26,10 +26,6 @@ class Experiment:
         return _rebuild, (self.document, self.sources)
 
     @property
-    def name(self) -> str:
-        return self.spec.name or (self.document.path.stem if self.document.path else "knnlab")
-
-    @property
     def loader(self) -> Step | None:
         if self.spec.data.loader is None:
             return None

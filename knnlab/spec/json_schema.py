@@ -39,6 +39,7 @@ def json_schema(registry: Registry) -> Schema:
         (encode, "columns", {"type": "object", "additionalProperties": several["encoder"]}),
     ]:
         properties[key] = {"description": properties[key]["description"], **allowed}
+    del top["name"]["default"]  # the file's stem
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         **schema,

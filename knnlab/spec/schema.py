@@ -84,9 +84,7 @@ class Encode(_Section):
 
 
 class Spec(_Section):
-    name: Text | None = Field(
-        None, min_length=1, max_length=200, description="The MLflow experiment."
-    )
+    name: Text = Field("", min_length=1, max_length=200, description="The MLflow experiment.")
     plugins: Texts = Field([], description="Local plugin files, relative to the spec.")
     data: Data = Field(description="The tables, and what to predict.")
     missing: Literal["impute", "drop", "error"] = Field(
@@ -130,7 +128,8 @@ def validate(document: Document) -> Spec:
         raise document.error(first["loc"], _explain(first)) from None
     if spec.data.drop and spec.data.features is not None:
         raise document.error(("data", "drop"), "give `drop` or `features`, not both.")
-    return spec
+    stem = document.path.stem if document.path else "knnlab"
+    return spec.model_copy(update={"name": spec.name or stem})
 
 
 def _explain(error: Mapping[str, Any]) -> str:

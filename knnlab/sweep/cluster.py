@@ -5,7 +5,7 @@ import pickle
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from importlib import metadata
 from threading import Lock
@@ -16,6 +16,7 @@ from knnlab.notices import collecting, notice
 from knnlab.search.machine.threads import thread_count
 from knnlab.sweep.bench import Bench
 from knnlab.sweep.plan import Plan
+from knnlab.sweep.tasks import tried
 
 try:
     import distributed
@@ -32,14 +33,7 @@ class _Delivery(distributed.WorkerPlugin):  # type: ignore[misc]
     """The scheduler hands this to each worker once, also to those that join or restart later."""
 
     def __init__(self, plan: Plan) -> None:
-        tables = {"train": plan.train, "test": plan.test}
-        # Workers need the typed columns and the line numbers, not the cells as written.
-        lean: dict[str, Any] = {
-            name: replace(data, table=replace(data.table, columns=[]))
-            for name, data in tables.items()
-            if data is not None
-        }
-        self.plan = pickle.dumps(replace(plan, **lean))
+        self.plan = pickle.dumps(plan)
 
     @cached_property
     def bench(self) -> Bench:
@@ -65,7 +59,7 @@ def _run(delivery: str, task: Callable[..., Any], *args: Any) -> _Returned:
         bench = worker.plugins[delivery].bench
     earlier = [text for arg in args if isinstance(arg, _Returned) for text in arg.notices]
     with collecting() as notices:
-        value = task(bench, *(arg.value if isinstance(arg, _Returned) else arg for arg in args))
+        value = tried(task, bench, *(a.value if isinstance(a, _Returned) else a for a in args))
     return _Returned(value, earlier + notices)
 
 
@@ -83,16 +77,17 @@ class OnDask:
             _run, self.delivery, task, *args, key=key, priority=-self._submitted
         )
 
-    def completed(self, futures: Sequence[Any]) -> Iterator[Any]:
-        yield from distributed.as_completed(futures, loop=self.client.loop)
+    def results(self, futures: Sequence[Any]) -> Iterator[tuple[Any, Any]]:
+        for future in distributed.as_completed(futures, loop=self.client.loop):
+            yield future, self._value(future)
 
-    def result(self, future: Any) -> Any:
+    def _value(self, future: Any) -> Any:
         try:
             returned = future.result()
         except distributed.KilledWorker:
-            raise PluginError(
+            return PluginError(
                 "every worker that took this configuration died: out of memory, or in a plugin."
-            ) from None
+            )
         except (CancelledError, OSError):
             raise UserError(
                 "lost the Dask scheduler. `--resume` keeps what was finished."

@@ -1,10 +1,11 @@
 """What runs tasks, and the plain way to do it: in this process, in order."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol
 
-from knnlab.errors import PluginError
 from knnlab.sweep.bench import Bench
+from knnlab.sweep.tasks import tried
 
 Future = Any
 
@@ -15,17 +16,15 @@ class Executor(Protocol):
     def submit(self, task: Callable[..., Any], *args: Any) -> Future:
         """Arrange for `task(bench, *args)`, where a future among `args` stands for its result."""
 
-    def completed(self, futures: Sequence[Future]) -> Iterator[Future]:
-        """Each of `futures` as it finishes or fails."""
-
-    def result(self, future: Future) -> Any:
-        """What the task returned. What it raised, or a task before it, is raised again."""
+    def results(self, futures: Sequence[Future]) -> Iterator[tuple[Future, Any]]:
+        """Each of `futures` as it finishes, with what `tried` gives for its task."""
 
 
+@dataclass(eq=False)
 class _Later:
-    def __init__(self, task: Callable[..., Any], args: Sequence[Any]) -> None:
-        self.work: tuple[Callable[..., Any], Sequence[Any]] | None = task, args
-        self.value: Any = None
+    task: Callable[..., Any] | None
+    args: Sequence[Any]
+    value: Any = None
 
 
 class InProcess:
@@ -37,18 +36,12 @@ class InProcess:
     def submit(self, task: Callable[..., Any], *args: Any) -> _Later:
         return _Later(task, args)
 
-    def completed(self, futures: Sequence[_Later]) -> Iterator[_Later]:
-        return iter(futures)  # each is run when its result is asked for
+    def results(self, futures: Sequence[_Later]) -> Iterator[tuple[_Later, Any]]:
+        return ((future, self._value(future)) for future in futures)
 
-    def result(self, future: _Later) -> Any:
-        if future.work:
-            # Once done, a future lets go of those before it, and so of their predictions.
-            (task, args), future.work = future.work, None
-            try:
-                given = [self.result(arg) if isinstance(arg, _Later) else arg for arg in args]
-                future.value = task(self.bench, *given)
-            except PluginError as error:
-                future.value = error
-        if isinstance(future.value, PluginError):
-            raise future.value
+    def _value(self, future: _Later) -> Any:
+        if future.task:
+            given = [self._value(arg) if isinstance(arg, _Later) else arg for arg in future.args]
+            future.value = tried(future.task, self.bench, *given)
+            future.task, future.args = None, ()  # lets go of the predictions before it
         return future.value

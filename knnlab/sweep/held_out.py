@@ -8,7 +8,6 @@ from knnlab.arrays import Array
 from knnlab.predict.aggregate import aggregate
 from knnlab.prepare.dataset import Dataset
 from knnlab.sweep.bench import Bench
-from knnlab.sweep.score import choosing_folds
 
 MAX_ROWS = 20_000  # rows are in seeded order, so the first of each fold are a random sample
 _SHOWN = 5
@@ -25,8 +24,7 @@ class HeldOut:
 
 
 def held_out(bench: Bench, index: int, k: int) -> HeldOut:
-    plan = bench.plan
-    folds = choosing_folds(plan)
+    plan, folds = bench.plan, bench.plan.choosing
     data, shown = plan.queried(folds[0]), min(k, _SHOWN)
     done = np.zeros(len(data), bool)
     share = min(MAX_ROWS / min(sum(len(fold.queries) for fold in folds), len(data)), 1)
@@ -36,9 +34,9 @@ def held_out(bench: Bench, index: int, k: int) -> HeldOut:
         done[fold.queries] = True
         if not len(fresh := fresh[: int(np.ceil(share * len(fresh)))]):
             continue
-        search = bench.search(place, index)
-        own = None if search.own is None else search.own[fresh]
-        for batch in search.searcher.batches(search.queries[fresh], np.array([k]), own):
+        searcher, queries = bench.search(place, index)
+        own = None if fold.own is None else fold.own[fresh]
+        for batch in searcher.batches(queries[fresh], np.array([k]), own):
             near, step = batch.near, plan.grid[index].aggregator
             predicted = aggregate(step, near, batch.sizes, plan.spec.vote_ties, False).values[0]
             nearest = fold.train[near.rows[:, :shown]], near.distances[:, :shown].copy()

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import yaml
 
 from knnlab import __version__
 from knnlab.arrays import Array
@@ -28,7 +29,6 @@ class Plan:
     test: Dataset | None
     folds: list[Fold]
     hashes: Array  # equal for identical training rows
-    named: dict[str, str]  # feature -> its spelling under `encode.columns`
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker derives the grid again, from its own registry."""
@@ -40,7 +40,7 @@ class Plan:
 
     @cached_property
     def grid(self) -> list[Configuration]:
-        return expand(self.experiment, self.train.kinds, self.train.task, self.named)
+        return expand(self.experiment, self.train)
 
     @cached_property
     def scorers(self) -> dict[str, Step]:
@@ -67,6 +67,16 @@ class Plan:
         """What the choice is made on: "cv", or "test" when there is no validation."""
         return self.folds[0].part
 
+    @cached_property
+    def choosing(self) -> list[Fold]:
+        return [fold for fold in self.folds if fold.part == self.part]
+
+    @cached_property
+    def scores(self) -> list[tuple[str, str]]:
+        """The part and the key of each score that a candidate gets. The first one chooses."""
+        parts = dict.fromkeys(fold.part for fold in self.folds)
+        return [(part, key) for key in self.scorers for part in parts]
+
     def queried(self, fold: Fold) -> Dataset:
         """The table that `fold.queries` index."""
         return self.test if fold.part == "test" and self.test is not None else self.train
@@ -81,6 +91,17 @@ class Plan:
         """The keys that name a configuration: those that vary, or else these two."""
         return self.varying or ["distance", "aggregator"]
 
+    @property
+    def validation(self) -> str:
+        """The split in words: `kfold, 5 folds`."""
+        splitter, folds = self.experiment.splitter, len(self.choosing)
+        unstated = folds > 1 and splitter.given.get("folds") != folds
+        return (
+            splitter.label + f", {folds:,} folds" * unstated
+            if self.part == "cv"
+            else "no validation"
+        )
+
     def title(self, index: int) -> str:
         """A configuration's name."""
         configuration = self.grid[index]
@@ -92,8 +113,7 @@ class Plan:
     def resolved(self) -> dict[str, Any]:
         """The spec with every default filled in, as plain data that runs the same sweep."""
         spec = self.spec.model_dump(exclude_none=True)
-        spec["encode"] = {}
-        spec["name"], spec["data"]["task"] = self.experiment.name, self.train.task
+        spec["encode"], spec["data"]["task"] = {}, self.train.task
         for key in self.grid[0].choices:
             steps = {c.config[key]: c.choices[key].written for c in self.grid}
             *parents, last = key.split(".", 2)
@@ -105,20 +125,24 @@ class Plan:
         spec["split"] = self.experiment.splitter.written
         return {key: spec[key] for key in Spec.model_fields}
 
+    def to_yaml(self) -> str:
+        plain = self.resolved()
+        return yaml.safe_dump(plain, sort_keys=False, default_flow_style=None, allow_unicode=True)
+
     @cached_property
     def data_digest(self) -> str:
         """A hash of the typed rows, which does not depend on how their files were saved."""
         tables = [self.train] if self.test is None else [self.train, self.test]
         columns = [column for data in tables for column in (*data.features, data.target)]
         described = [(column.name, column.levels, column.ordered) for column in columns]
-        return _digest(described, (column.values for column in columns))
+        return digest(described, (column.values for column in columns))
 
     def key(self, index: int) -> str:
         """A hash of all that one configuration's scores depend on. `--resume` matches on it."""
         configuration = self.grid[index]
         steps = configuration.transform, configuration.distance, configuration.aggregator
         encoders = {name: self._identity(step) for name, step in configuration.encoders.items()}
-        return _digest([self._protocol, encoders, *map(self._identity, steps)])
+        return digest([self._protocol, encoders, *map(self._identity, steps)])
 
     @cached_property
     def _protocol(self) -> str:
@@ -126,7 +150,7 @@ class Plan:
         scorers = {key: self._identity(step) for key, step in self.scorers.items()}
         folds = [(fold.part, len(fold.train)) for fold in self.folds]
         described = [__version__, self.data_digest, rules, list(scorers.items()), folds]
-        return _digest(described, (rows for f in self.folds for rows in (f.train, f.queries)))
+        return digest(described, (rows for f in self.folds for rows in (f.train, f.queries)))
 
     def _identity(self, step: Step) -> list[Any]:
         code = {source.path: source.digest for source in self.experiment.sources}
@@ -138,7 +162,7 @@ def make_plan(experiment: Experiment, data: Any = None, test: Any = None) -> Pla
     training = load_training(experiment, data, test is not None or bool(experiment.spec.data.test))
     held_back = load_test(experiment, training.data, test)
     folds = make_folds(experiment, training, held_back)
-    plan = Plan(experiment, training.data, held_back, folds, training.hashes, training.named)
+    plan = Plan(experiment, training.data, held_back, folds, training.hashes)
     _ = plan.scorers
     for kind in "numeric", "categorical":
         swept = len(getattr(plan.spec.encode, kind) or ()) > 1
@@ -160,8 +184,8 @@ def make_plan(experiment: Experiment, data: Any = None, test: Any = None) -> Pla
     return plan
 
 
-def _digest(plain: Any, arrays: Iterable[Array] = ()) -> str:
-    digest = hashlib.sha256(json.dumps(plain, sort_keys=True).encode())
+def digest(plain: Any, arrays: Iterable[Array] = ()) -> str:
+    hashed = hashlib.sha256(json.dumps(plain, default=str).encode())
     for array in arrays:
-        digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()[:32]
+        hashed.update(np.ascontiguousarray(array).data)
+    return hashed.hexdigest()[:32]

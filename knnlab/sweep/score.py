@@ -41,6 +41,11 @@ class Outcome:
         return cls(index, curves, np.array(plain["folds"], float), plain["error"])
 
 
+def score_name(part: str, key: str) -> str:
+    """`cv_rmse`, or `cv_rmse_se` for the part "cv_se"."""
+    return f"{part.removesuffix('_se')}_{key}" + "_se" * part.endswith("_se")
+
+
 def score_fold(plan: Plan, fold: Fold, predictions: Predictions) -> Array:
     """(groups, scorers, ks). Group 0 is the whole fold; only a lone choosing fold has others."""
     data = plan.queried(fold)
@@ -51,7 +56,7 @@ def score_fold(plan: Plan, fold: Fold, predictions: Predictions) -> Array:
             shares = np.pad(shares, [(0, 0), (0, 0), (0, strangers)])
         shares = returns.read_only(shares)
     groups = [slice(None)]
-    lone = fold.part == plan.part and len(choosing_folds(plan)) == 1
+    lone = fold.part == plan.part and len(plan.choosing) == 1
     if lone and (cuts := min(_GROUPS, len(truth) // 10)) > 1:
         groups += [slice(i * len(truth) // cuts, (i + 1) * len(truth) // cuts) for i in range(cuts)]
     scores = np.empty((len(groups), len(plan.scorers), len(values)))
@@ -72,7 +77,7 @@ def score_fold(plan: Plan, fold: Fold, predictions: Predictions) -> Array:
 def gather(plan: Plan, index: int, scores: Sequence[Array]) -> Outcome:
     """`scores` holds what `score_fold` gave for each of the plan's folds."""
     parts: dict[str, list[Array]] = {}
-    for fold, found in zip(plan.folds, scores, strict=False):
+    for fold, found in zip(plan.folds, scores, strict=True):
         parts.setdefault(fold.part, []).append(found)
     # Summed one fold at a time, since NumPy's order of adding depends on the number of ks.
     means: dict[str, Any] = {
@@ -90,14 +95,10 @@ def standard_error(plan: Plan, samples: Array) -> Array:
     count = len(samples)
     if count < 2:
         return np.full(samples.shape[1:], np.nan)
-    folds = choosing_folds(plan)
-    repeats = max(sum(len(fold.queries) for fold in folds) / len(plan.queried(folds[0])), 1)
+    validated = sum(len(fold.queries) for fold in plan.choosing)
+    repeats = max(validated / len(plan.queried(plan.folds[0])), 1)
     spread = np.hypot.reduce(samples - sum(samples) / count)  # no square overflows
     return np.asarray(spread * np.sqrt(repeats / count / (count - 1)))
-
-
-def choosing_folds(plan: Plan) -> list[Fold]:
-    return [fold for fold in plan.folds if fold.part == plan.part]
 
 
 def _plain(values: Array) -> Any:

@@ -30,17 +30,16 @@ def predict(
     plan = bench.plan
     if learned is not None:
         bench.stored[bench.learning(fold, branch[0])] = learned
-    search = bench.search(fold, branch[0])
-    queries, own = search.queries[block], None if search.own is None else search.own[block]
-    shares = plan.needs_shares
+    searcher, queries = bench.search(fold, branch[0])
+    queries, own, shares = queries[block], plan.folds[fold].own, plan.needs_shares
     found: list[Predictions | PluginError] = [
         Predictions.empty(len(ks), len(queries), len(plan.train.labels), shares) for _ in branch
     ]
-    for batch in search.searcher.batches(queries, ks, own):
+    for batch in searcher.batches(queries, ks, None if own is None else own[block]):
         for place, (index, whole) in enumerate(zip(branch, found, strict=True)):
             if isinstance(whole, Predictions):
                 step = plan.grid[index].aggregator
-                part = _tried(aggregate, step, batch.near, batch.sizes, plan.spec.vote_ties, shares)
+                part = tried(aggregate, step, batch.near, batch.sizes, plan.spec.vote_ties, shares)
                 if isinstance(part, PluginError) or len(batch.near.targets) == len(queries):
                     found[place] = part
                 else:
@@ -53,18 +52,15 @@ def score(
 ) -> list[Array | PluginError]:
     """Score each configuration of a branch on one fold."""
 
-    def one(parts: Sequence[Any]) -> Array:
-        for part in parts:
-            if isinstance(part, PluginError):
-                raise part
+    def one(*parts: Predictions) -> Array:
         return score_fold(bench.plan, bench.plan.folds[fold], Predictions.join(parts))
 
-    return [_tried(one, parts) for parts in zip(*blocks, strict=True)]
+    return [tried(one, *parts) for parts in zip(*blocks, strict=True)]
 
 
-def _tried(function: Callable[..., T], *args: Any) -> T | PluginError:
-    """One configuration's failure is its result, so that the rest of its branch can finish."""
+def tried(function: Callable[..., T], *args: Any) -> T | PluginError:
+    """A plugin's failure is the result of its task and of those after it, so that others finish."""
     try:
-        return function(*args)
+        return next((arg for arg in args if isinstance(arg, PluginError)), None) or function(*args)
     except PluginError as error:
         return error

@@ -64,16 +64,19 @@ def sweep(
 
     report = progress or (lambda done, total: None)
     report(0, len(owners))
-    for done, future in enumerate(executor.completed(list(owners)), 1):
-        _settled(executor, future)
-        report(done, len(owners))
+    found = {}
+    for future, result in executor.results(list(owners)):
+        found[future] = result
+        report(len(found), len(owners))
         branch = owners[future]
         branch.waiting -= 1
         if not branch.waiting:
-            yield from _outcomes(plan, branch, executor)
-    for key, future in learning.items():
-        if isinstance(learned := _settled(executor, future), np.ndarray):
-            bench.stored[key] = learned
+            scores = [[found[each] for each in passes] for passes in branch.scores]
+            yield from _outcomes(plan, branch.configurations, scores)
+    keys = {future: key for key, future in learning.items()}
+    for future, learned in executor.results(list(keys)):
+        if isinstance(learned, np.ndarray):
+            bench.stored[keys[future]] = learned
 
 
 def _branches(plan: Plan, todo: Sequence[int]) -> list[_Branch]:
@@ -95,16 +98,8 @@ def _blocks(fold: Fold, pieces: int) -> list[slice]:
     return [slice(i * queries // count, (i + 1) * queries // count) for i in range(count)]
 
 
-def _settled(executor: Executor, future: Future) -> Any:
-    try:
-        return executor.result(future)
-    except PluginError as error:
-        return error
-
-
-def _outcomes(plan: Plan, branch: _Branch, executor: Executor) -> Iterator[Outcome]:
-    results = [[_settled(executor, future) for future in passes] for passes in branch.scores]
-    for place, index in enumerate(branch.configurations):
+def _outcomes(plan: Plan, branch: list[int], results: list[list[Any]]) -> Iterator[Outcome]:
+    for place, index in enumerate(branch):
         own = [[r[place] if isinstance(r, list) else r for r in passes] for passes in results]
         errors = [r for passes in own for r in passes if isinstance(r, PluginError)]
         if errors:

@@ -2,7 +2,6 @@
 
 import colorsys
 import getpass
-import hashlib
 import json
 import math
 import os
@@ -15,13 +14,12 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import mlflow
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric
 
 from knnlab import __version__
 from knnlab.select.ranking import chosen
-from knnlab.sweep.plan import Plan
-from knnlab.sweep.score import Outcome
+from knnlab.sweep.plan import Plan, digest
+from knnlab.sweep.score import Outcome, score_name
 
 KEY, SWEEP, WINNER, ERROR = "knnlab.key", "knnlab.sweep", "knnlab.winner", "knnlab.error"
 DATA, ALONE = "knnlab.data_hash", "knnlab.alone"
@@ -39,15 +37,13 @@ class Layout:
         self.plan, self.sweep = plan, sweep
         self.scores = safe_keys(plan.scorers)
         self.choices = safe_keys(plan.grid[0].config)
-        self.parts = list(dict.fromkeys([plan.part, *(fold.part for fold in plan.folds)]))
         # A reused run is in several sweeps, so each sweep marks its runs with a tag of its own.
         self.rank = f"rank.{sweep}"
         self._shared_tags = {SWEEP: sweep} | _provenance(plan)
 
     def score(self, part: str, scorer: str | None = None) -> str:
-        """`cv_rmse`, or `cv_rmse_se` for the part "cv_se". By default, of the choosing score."""
-        part, _, error = part.partition("_")
-        return f"{part}_{self.scores[scorer or self.plan.scorer]}" + "_se" * bool(error)
+        """By default, the choosing score."""
+        return score_name(part, self.scores[scorer or self.plan.scorer])
 
     def curve(self, part: str, scorer: str | None = None) -> str:
         return CURVE + self.score(part, scorer)
@@ -55,10 +51,10 @@ class Layout:
     @property
     def headline(self) -> list[str]:
         """The metrics at a run's chosen k, most telling first."""
-        first, *others = self.parts
-        choosing = [self.score(part) for part in (first, f"{first}_se", *others)]
-        rest = [self.score(part, key) for key in list(self.scores)[1:] for part in self.parts]
-        return [*choosing, "k", *rest]
+        names = [self.score(part, key) for part, key in self.plan.scores]
+        names.insert(len(names) // len(self.scores), "k")  # after the choosing scorer's
+        names.insert(1, self.score(f"{self.plan.part}_se"))
+        return names
 
     def metrics(self, outcome: Outcome, time: int) -> list[Metric]:
         """Scores at the chosen k stand apart, since MLflow's tables show a curve's last point."""
@@ -68,7 +64,7 @@ class Layout:
             found = {self.score(part, key): v[at] for part, key, v in curves} | {"k": ks[at]}
             points = [(name, found[name], 0) for name in dict.fromkeys([*self.headline, *found])]
         for part, key, values in curves:
-            if part in self.parts and len(ks) > 1:
+            if (part, key) in self.plan.scores and len(ks) > 1:
                 points += [(self.curve(part, key), v, k) for v, k in zip(values, ks, strict=True)]
         return [Metric(key, float(v), time, step) for key, v, step in points if not math.isnan(v)]
 
@@ -144,10 +140,6 @@ def cut(text: str, length: int = _LONGEST_VALUE) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 
 
-def digest(plain: Any) -> str:
-    return hashlib.sha256(json.dumps(plain, default=str).encode()).hexdigest()[:32]
-
-
 def spec_place(spec: Path, store: Path | None) -> str:
     """What tells a spec from others of its name. It holds when an embedded store's folder moves."""
     spec = spec.resolve()
@@ -159,9 +151,7 @@ def spec_place(spec: Path, store: Path | None) -> str:
 def _provenance(plan: Plan) -> dict[str, str]:
     experiment = plan.experiment
     versions = {"knnlab": __version__, "python": platform.python_version()}
-    versions |= {"mlflow": mlflow.__version__} | {
-        p: metadata.version(p) for p in ("numpy", "numba")
-    }
+    versions |= {name: metadata.version(name) for name in ("mlflow", "numpy", "numba")}
     path = experiment.document.path
     tags = {
         "mlflow.source.name": path.name if path else "knnlab.run",

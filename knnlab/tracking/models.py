@@ -16,9 +16,10 @@ from knnlab.model.model import Model
 from knnlab.model.saved import save
 from knnlab.notices import notice
 from knnlab.spec.document import Document, read_document
+from knnlab.sweep.plan import digest
 from knnlab.tracking import embedded
 from knnlab.tracking.address import Address, locate
-from knnlab.tracking.layout import ALONE, CURVE, digest, spec_place
+from knnlab.tracking.layout import ALONE, CURVE, spec_place
 from knnlab.tracking.quiet import quietly
 from knnlab.tracking.store import Store, StoreError, open_store, pages
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pyarrow as pa
-import yaml
 from mlflow.utils.file_utils import local_file_uri_to_path
 
 from knnlab.data.write import write_csv
@@ -50,7 +49,7 @@ class Tracker:
         self.kept = Kept(file.parent if file else Path.cwd())
         if not file:
             self.kept.prepare()
-        self.experiment_id: str = store.experiment(plan.experiment.name).experiment_id
+        self.experiment_id: str = store.experiment(plan.spec.name).experiment_id
         self.runs = Runs(store, self.layout, self.experiment_id)
         self._waiting: list[Outcome] = []  # not in the store yet
         self._unkept: set[int] = set()  # nor on disk
@@ -142,10 +141,7 @@ class Tracker:
         table = pa.Table.from_pandas(result.to_frame(), preserve_index=False)
         page = render(result)
         with self._scratch() as scratch, self.store.working() as client:
-            resolved = yaml.safe_dump(
-                self.plan.resolved(), sort_keys=False, allow_unicode=True, default_flow_style=None
-            )
-            (scratch / SPEC).write_bytes(resolved.encode())
+            (scratch / SPEC).write_bytes(self.plan.to_yaml().encode())
             (scratch / REPORT).write_bytes(page.encode())
             with (scratch / RESULTS).open("wb") as file:
                 write_csv(table, file)

@@ -26,7 +26,7 @@ def save(store: Store, experiment_id: str, layout: Layout, spec: str, ranked: bo
     scores["metrics.`k`"] = _width(str(plan.spec.k[-1]))
     choices = {
         f"params.`{layout.choices[key]}`": _width(key, *(c.config[key] for c in plan.grid))
-        for key in (plan.varying or ["distance", "aggregator"])[:_COLUMNS]
+        for key in plan.naming[:_COLUMNS]
     }
     score, error, *_ = scores
     rank = f"tags.`{layout.rank}`"

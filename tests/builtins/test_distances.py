@@ -8,7 +8,7 @@ from sklearn.metrics.pairwise import haversine_distances
 import knnlab
 from knnlab.plugins.discovery import load_registry
 from knnlab.plugins.options import step
-from knnlab.search.index import measure
+from knnlab.search.index import Index
 
 REGISTRY = load_registry()
 
@@ -22,7 +22,8 @@ def matrix(reference, queries, distance):
 def fitted_distances(name, train, columns, query):
     chosen, train = step(REGISTRY, "distance", name), np.array(train, float)
     apply = chosen.plugin.fit(train, tuple(columns))
-    return measure(chosen, apply(np.tile(np.array(query, float), (len(train), 1))), apply(train))
+    rows, queries = apply(train), apply(np.tile(np.array(query, float), (len(train), 1)))
+    return Index(rows, chosen).measure(queries, rows)
 
 
 @pytest.mark.parametrize("columns", [2, 8, 27])

@@ -55,7 +55,7 @@ def test_json_stays_json_when_a_plugin_prints_or_fails(tmp_path):
 
 def test_a_dry_run_shows_the_plan_and_writes_nothing(tmp_path):
     done = command("run", ROOT / "experiments" / "penguins.yaml", "--dry-run", cwd=tmp_path)
-    assert "8 configurations × 25 values of k = 200 candidates, on 5 folds" in done.stdout
+    assert "8 configurations × 25 values of k = 200 candidates; kfold, 5 folds" in done.stdout
     assert list(tmp_path.iterdir()) == []
 
 

@@ -46,7 +46,7 @@ def test_groups_stay_together_and_are_no_feature(frame):
         not set(frame.who[list(train)]) & set(frame.who[list(held)]) for train, held in found
     )
     assert [len(held) for _, held in found] == [20] * 5
-    assert list(plan.train.kinds) == ["x0", "x1"]
+    assert [column.name for column in plan.train.features] == ["x0", "x1"]
 
 
 def test_time_ordered_goes_by_file_order_as_scikit_learn_does(frame):

@@ -150,7 +150,7 @@ def test_the_worst_misses_come_with_their_true_neighbours(page, winner):
 
 
 @pytest.mark.parametrize("header", ["y,size,price", "Y,SIZE,Price", None])
-def test_misses_show_file_lines_and_values_as_written(tmp_path, header):
+def test_misses_show_file_lines_and_typed_values(tmp_path, header):
     lines = ["price,size,y", "$9.00,9,", *(f"${i}.50,{i}.10,{i}.5" for i in range(8))]
     (tmp_path / "train.csv").write_text("\n".join(lines))
     rows = (
@@ -160,8 +160,8 @@ def test_misses_show_file_lines_and_values_as_written(tmp_path, header):
     data = {"path": tmp_path / "train.csv", "test": tmp_path / "test.csv", "target": "y"}
     shown = Page(sweep(data=data, split="none", k=1)).table("misses")
     assert [[line[key] for key in ("row", "y", "price", "size")] for line in shown] == [
-        [f"test.csv:{2 if header else 1}", "99.50", "$2.40", "2.00"],
-        ["train.csv:5", "2.5", "$2.50", "2.10"],
+        [f"test.csv:{2 if header else 1}", "99.5", "2.4", "2"],
+        ["train.csv:5", "2.5", "2.5", "2.1"],
     ]
 
 

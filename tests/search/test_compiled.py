@@ -22,8 +22,8 @@ def python(*arguments, cwd=None, **environment):
 
 def test_nothing_loads_numba_before_it_runs():
     code = """
-import sys, knnlab, knnlab.search.index, knnlab_builtins.distances
-knnlab.nearest, knnlab.project, knnlab.spread, knnlab.compiled(lambda: 1)
+import sys, knnlab, knnlab.runner, knnlab_builtins.distances
+knnlab.project, knnlab.spread, knnlab.compiled(lambda: 1)
 print("numba" in sys.modules)
 """
     assert python("-c", code) == "False\n"

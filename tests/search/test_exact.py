@@ -7,7 +7,7 @@ import pytest
 
 from knnlab.plugins.discovery import load_registry
 from knnlab.plugins.options import step
-from knnlab.search.index import Index, measure
+from knnlab.search.index import Index
 from knnlab.search.machine.function import loop_address
 from knnlab.search.machine.keys import BYTES
 from knnlab.search.methods.best import Request
@@ -25,9 +25,8 @@ def distance(written):
 
 def plain_scan(chosen, reference, queries, k):
     """`measure` is held to the uncompiled function below."""
-    every = np.array(
-        [measure(chosen, np.tile(query, (len(reference), 1)), reference) for query in queries]
-    )
+    measure = Index(reference, chosen).measure
+    every = np.array([measure(np.tile(query, (len(reference), 1)), reference) for query in queries])
     rows = np.argsort(every, kind="stable")[:, :k]
     return np.take_along_axis(every, rows, axis=1), rows
 
@@ -110,7 +109,7 @@ def test_compiling_keeps_the_bits_of_the_python_function(kind, written):
         a, b = TABLES[kind](np.random.default_rng(0), (120, columns)).reshape(2, 60, -1)
         with np.errstate(all="ignore"):
             expected = [chosen(x, y) for x, y in zip(a, b, strict=True)]
-        np.testing.assert_array_equal(measure(chosen, a, b), expected)
+        np.testing.assert_array_equal(Index(b, chosen).measure(a, b), expected)
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -166,7 +166,8 @@ def test_a_failure_on_a_rare_pair_names_the_plugin(body, message):
     ("traits", "message"),
     [
         ("norm='two'", "not a number"),
-        ("norm=1, mapping=lambda rows: rows[0]", "a row for each row"),
+        ("norm=1, mapping=lambda rows: rows[0]", "returned shape"),
+        ("norm=1, mapping=lambda rows: rows[:, :0]", "no columns"),
         ("norm=1, mapping=lambda rows: 1 / 0", "ZeroDivisionError"),
     ],
 )

@@ -58,7 +58,7 @@ def leaderboard(result, uri=None):
     """(run's id, rank) for each row that the result's saved view selects, in its order."""
     mlflow = client(uri)
     key = parse_qs(result.links["leaderboard"].partition("?")[2])["viewStateShareKey"][0]
-    experiment = mlflow.get_experiment_by_name(result.plan.experiment.name)
+    experiment = mlflow.get_experiment_by_name(result.plan.spec.name)
     view = json.loads(json.loads(experiment.tags[f"mlflow.sharedViewState.{key}"])["state"])
     order = f"{view['orderByKey']} {'ASC' if view['orderByAsc'] else 'DESC'}"
     found = mlflow.search_runs([experiment.experiment_id], view["searchFilter"], order_by=[order])

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from knnlab.arrays import Array
+from knnlab.plugins.returns import read_only
 from knnlab.search.machine.jit import kernel
 from knnlab.search.machine.lanes import at
 from knnlab.search.machine.threads import BRIEF, spread
@@ -32,8 +33,7 @@ class Copies:
     """`distinct` is in order of appearance. Its row i is at `rows[starts[i]:starts[i + 1]]`."""
 
     def __init__(self, reference: Array) -> None:
-        size, bits = len(reference), reference.view(np.uint64)
-        bits.flags.writeable = False
+        size, bits = len(reference), read_only(reference.view(np.uint64))
         mixers = np.random.PCG64(0).random_raw(bits.shape[1]) | np.uint64(1)
         table = np.zeros(2 ** (3 * size // 2).bit_length(), np.int32)
         self.rows, groups, starts = np.zeros((3, size + 2), np.int64)

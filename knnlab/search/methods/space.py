@@ -34,6 +34,7 @@ import numpy as np
 
 from knnlab.arrays import Array
 from knnlab.errors import PluginError
+from knnlab.plugins import returns
 from knnlab.plugins.plugin import Step
 from knnlab.search.machine.jit import inline, summing_kernel
 from knnlab.search.machine.keys import BYTES, POWERS
@@ -75,16 +76,9 @@ class Space:
         if mapping := self.distance.plugin.mapping:
             asked = inspect.getfullargspec(mapping).kwonlyargs if self.distance.options else ()
             options = {name: self.distance.options[name] for name in asked}
-            given = rows.view()
-            given.flags.writeable = False
-            rows = np.asarray(self.distance.guard(mapping, given, **options), np.float64)
-            if rows.ndim != 2 or len(rows) != len(given) or not rows.shape[1]:
-                raise PluginError(
-                    f"the mapping of {self.distance.plugin} must give a row for each row."
-                )
-        view = np.ascontiguousarray(rows).view()
-        view.flags.writeable = False  # one type of array, so one kernel
-        return view
+            mapped = self.distance.guard(mapping, returns.read_only(rows), **options)
+            rows = returns.shaped(self.distance, mapped, (len(rows), None))
+        return returns.read_only(np.ascontiguousarray(rows))  # one type of array, so one kernel
 
     def place(self, rows: Array) -> tuple[Array, Array]:
         """The points of `rows`, and each one's e, which is infinite for a stray."""
