@@ -4,6 +4,7 @@ import re
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from knnlab.errors import UserError
 from knnlab.model import saved
@@ -11,31 +12,33 @@ from knnlab.model.model import Model
 from knnlab.spec.document import read_document
 from knnlab.spec.schema import validate
 
+_RUN = re.compile(r"(?:https?://.*#/.*/runs/)?([0-9a-f]{32})(?:[/?].*)?")
+
 
 def load(model: str | Path, tracking_uri: str | None = None) -> Model:
-    """Open a spec's latest winner, an MLflow model URI, a winner's run ID, or a model folder.
+    """Open a spec's latest winner, any run by its ID or page, an MLflow model URI, or a folder.
 
     A model runs the code of its local plugins, so load only those that you trust.
     """
     if not isinstance(model, str | PathLike):
         raise UserError(f"cannot load {model!r:.40}. An untracked run's model is `result.model`.")
-    if re.fullmatch("[0-9a-f]{32}", str(model)) and not Path(model).exists():
-        model = f"runs:/{model}"
+    if (run := _RUN.fullmatch(str(model).strip())) and not Path(model).exists():
+        model = f"runs:/{run[1]}"
     path = Path(model)
     if path.is_dir():
-        return _open(path, model)
+        return _open(model, path)
     if not (is_uri := re.match(r"[a-z][a-z0-9+-]+:/", str(model))) and not path.exists():
-        raise UserError(f"there is no {model}. A model is a spec, a `models:/` URI or a folder.")
+        raise UserError(f"there is no {model}. A model is a spec, a run ID, a URI or a folder.")
     name = None if is_uri else validate(read_document(path)).name
 
     from knnlab.tracking.models import fetch, latest_winner
 
     uri = str(model) if name is None else latest_winner(name, path, tracking_uri)
     with TemporaryDirectory() as scratch:
-        return _open(fetch(uri, tracking_uri, Path(scratch)), model)
+        return _open(model, *fetch(uri, tracking_uri, Path(scratch)))
 
 
-def _open(folder: Path, name: str | Path) -> Model:
+def _open(name: str | Path, folder: Path, candidate: Any = None) -> Model:
     if (found := saved.find(folder)) is None:
         raise UserError(f"{name} is not a knnlab model: it has no {saved.MANIFEST}.")
-    return saved.open_model(found)
+    return saved.open_model(found, candidate)

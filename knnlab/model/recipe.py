@@ -52,13 +52,18 @@ class Recipe:
         origins = {step.plugin.origin for step in self.steps} - {s.path for s in self.sources}
         return sorted(origin.replace(" ", "==") for origin in origins)
 
+    def candidate(self) -> dict[str, Any]:
+        """The part of `to_plain` in which the candidates of one sweep differ."""
+        encoders = {name: options.in_full(step) for name, step in self.encoders.items()}
+        steps = {kind: options.in_full(getattr(self, kind)) for kind in AFTER_ENCODING}
+        return {"encoders": encoders, **steps, "k": self.k}
+
     def to_plain(self) -> dict[str, Any]:
         """As JSON. Only a plugin file's name is kept, not the folders above it."""
         return {
             "plugins": [{"name": Path(s.path).name, "source": s.text} for s in self.sources],
             "loader": self.loader and self.loader.written,
-            "encoders": {name: options.in_full(step) for name, step in self.encoders.items()},
-            **{kind: options.in_full(getattr(self, kind)) for kind in AFTER_ENCODING},
+            **self.candidate(),
             **{rule: getattr(self, rule) for rule in _RULES},
         }
 

@@ -53,7 +53,7 @@ def find(folder: Path) -> Path | None:
 def open_model(folder: Path, candidate: Mapping[str, Any] | None = None) -> Model:
     """This runs the source of the model's local plugins.
 
-    `candidate`, the plain recipe of another one in its sweep, is fitted on the rows in its place.
+    Given the `Recipe.candidate()` of another run of its sweep, that is fitted on its rows instead.
     """
     try:
         manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))

@@ -17,12 +17,13 @@ from typing import Any
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric
 
 from knnlab import __version__
+from knnlab.model.recipe import Recipe
 from knnlab.select.ranking import chosen
 from knnlab.sweep.plan import Plan, digest
 from knnlab.sweep.score import Outcome, score_name
 
 KEY, SWEEP, WINNER, ERROR = "knnlab.key", "knnlab.sweep", "knnlab.winner", "knnlab.error"
-DATA, ALONE = "knnlab.data_hash", "knnlab.alone"
+DATA, ALONE, ROWS = "knnlab.data_hash", "knnlab.alone", "knnlab.rows_from"
 CURVE = "k_curve/"  # the slash gives curves a section of their own among the charts
 SCORES, REPORT, RESULTS, SPEC = "scores.json", "report.html", "results.csv", "spec.yaml"
 _LONGEST_VALUE = 5000  # MLflow cuts a param at 6,000 characters and a tag at 8,000
@@ -96,6 +97,14 @@ class Layout:
             values["k"] = self.plan.spec.k[at]
         settings = (f"{k}={v if isinstance(v, str) else json.dumps(v)}" for k, v in values.items())
         return " ".join(f"--set {shlex.quote(setting)}" for setting in settings)
+
+    def scores_file(self, outcome: Outcome) -> str:
+        """With the candidate's recipe, so that it can be fitted on the winner's rows."""
+        plain, plan = outcome.to_plain(), self.plan
+        if (at := chosen(plan, outcome)) is not None:
+            recipe = Recipe.of(plan.experiment, plan.grid[outcome.index], plan.spec.k[at])
+            plain["candidate"] = recipe.candidate()
+        return json.dumps(plain)
 
     def datasets(self) -> list[DatasetInput]:
         """Built by hand, since MLflow's own digest reads only the top of a table."""

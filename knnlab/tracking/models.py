@@ -1,10 +1,11 @@
-"""Log a sweep's winner as a model, and find it again."""
+"""Log a sweep's winner as a model, and find that of a spec or of any run."""
 
 import hashlib
 import re
 import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from mlflow.artifacts import download_artifacts
 from mlflow.entities import LoggedModel, LoggedModelOutput, Metric, Run
@@ -19,7 +20,7 @@ from knnlab.spec.document import Document, read_document
 from knnlab.sweep.plan import digest
 from knnlab.tracking import embedded
 from knnlab.tracking.address import Address, locate
-from knnlab.tracking.layout import ALONE, CURVE, spec_place
+from knnlab.tracking.layout import CURVE, KEY, ROWS, SCORES, spec_place
 from knnlab.tracking.quiet import quietly
 from knnlab.tracking.store import Store, StoreError, open_store, pages
 
@@ -91,19 +92,19 @@ def latest_winner(experiment_name: str, spec_path: Path, tracking_uri: str | Non
     return str(winner.model_uri)
 
 
-def fetch(uri: str, tracking_uri: str | None, scratch: Path) -> Path:
-    """A local folder that holds the MLflow model at `uri`."""
+def fetch(uri: str, tracking_uri: str | None, scratch: Path) -> tuple[Path, Any]:
+    """A local folder with the MLflow model at `uri`, and any candidate to fit on its rows."""
     if not uri.startswith(("models:", "runs:", "mlflow-artifacts:")):
         with quietly():
             try:
-                return Path(download_artifacts(uri, dst_path=str(scratch)))
+                return Path(download_artifacts(uri, dst_path=str(scratch))), None
             except Exception as error:  # each kind of artifact store raises its own
                 raise UserError(Address(uri, "").scrub(f"cannot fetch {uri}: {error}")) from None
     with open_store(address := locate(tracking_uri)) as store:
         try:
             with store.working() as client:
                 run = re.fullmatch(r"runs:/+(\w+)(/model)?/?", uri)
-                location = _model_of_run(store, run[1]) if run else uri
+                location, candidate = _model_of_run(store, run[1]) if run else (uri, None)
                 while location.startswith("models:"):  # a registered version names a logged model
                     name, *version = get_model_name_and_version(client, location)
                     if version:
@@ -112,10 +113,8 @@ def fetch(uri: str, tracking_uri: str | None, scratch: Path) -> Path:
                         location = client.get_logged_model(name).artifact_location
                 if address.file:
                     location = embedded.present_location(address.file, location)
-                into = str(scratch)
-                return Path(
-                    download_artifacts(location, dst_path=into, tracking_uri=client.tracking_uri)
-                )
+                found = download_artifacts(location, None, None, str(scratch), client.tracking_uri)
+                return Path(found), candidate
         except StoreError as error:
             raise UserError(
                 f"cannot fetch {uri} from {address.shown}: {error.cause}. "
@@ -129,16 +128,18 @@ def _models_of(store: Store, run: Run) -> list[LoggedModel]:
     return list(pages(search, [run.info.experiment_id], f"source_run_id = '{run.info.run_id}'"))
 
 
-def _model_of_run(store: Store, run_id: str) -> str:
+def _model_of_run(store: Store, run_id: str) -> tuple[str, Any]:
+    """Only winners hold a copy of the training rows. The other runs borrow theirs."""
     run = store.client.get_run(run_id)
     if models := _latest_first(_models_of(store, run)):
-        return str(models[0].model_uri)
-    if ALONE not in run.data.tags:
+        return str(models[0].model_uri), None
+    if KEY not in run.data.tags:
         raise UserError(f"the run {run_id} is not one of knnlab's.")
-    raise UserError(
-        f"the run {run_id} won no sweep, so it has no model. To make it the spec's latest winner, "
-        f"add this to the `knnlab run` command: {run.data.tags[ALONE]}"
-    )
+    if "k" not in run.data.metrics:
+        raise UserError(f"the run {run_id} has no score, and so no k to predict with.")
+    if ROWS not in run.data.tags:
+        raise UserError(f"the sweep of the run {run_id} has not ended. `--resume` finishes it.")
+    return run.data.tags[ROWS], store.read_json(run_id, SCORES)["candidate"]
 
 
 def _latest_first(models: Iterable[LoggedModel]) -> list[LoggedModel]:

@@ -1,20 +1,29 @@
 """One sweep's runs in a store: write them, take over earlier ones, close dead ones, rank them."""
 
-import json
 import time
 from collections.abc import Iterator, Sequence
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from mlflow.entities import Run
 
 from knnlab.select.ranking import Standing
 from knnlab.sweep.score import Outcome
 from knnlab.tracking import owner
-from knnlab.tracking.layout import DATA, ERROR, KEY, SCORES, SWEEP, WINNER, Layout, colour, cut
+from knnlab.tracking.layout import (
+    DATA,
+    ERROR,
+    KEY,
+    ROWS,
+    SCORES,
+    SWEEP,
+    WINNER,
+    Layout,
+    colour,
+    cut,
+)
 from knnlab.tracking.store import Store, StoreError, pages, racing
 
 _AT_ONCE = 100  # runs updated in one go; other writers of an embedded store wait that long
+_NOTE = "mlflow.note.content"  # the description on a run's page
 _Update = tuple[str, dict[str, str], dict[str, str]]  # a run's id, params and tags
 
 
@@ -32,9 +41,10 @@ class Runs:
             tags |= {layout.rank: "failed", ERROR: cut(outcome.error)}
         with self.store.writing() as client:
             run_id = client.create_run(self.experiment_id, now, tags).info.run_id
-            self.store.log(run_id, layout.metrics(outcome, now), layout.params(index))
+            note = {} if outcome.error else {_NOTE: f"`knnlab predict {run_id} NEW.csv`"}
+            self.store.log(run_id, layout.metrics(outcome, now), layout.params(index), note)
             racing(client.log_inputs, run_id, self._datasets)
-            client.log_text(run_id, json.dumps(outcome.to_plain()), SCORES)
+            client.log_text(run_id, layout.scores_file(outcome), SCORES)
             client.set_terminated(run_id, "FAILED" if outcome.error else "FINISHED")
         self.ids[index] = run_id
 
@@ -72,7 +82,7 @@ class Runs:
                     client.set_terminated(run.info.run_id, "KILLED")
                     client.delete_run(run.info.run_id)
 
-    def rank(self, standings: Sequence[Standing]) -> None:
+    def rank(self, standings: Sequence[Standing], model_uri: str) -> None:
         """The UI sorts tags as text, hence the zeros. The winner goes last, to seal the sweep."""
         digits = len(str(len(standings)))
         updates: list[_Update] = []
@@ -81,6 +91,7 @@ class Runs:
             tags = {
                 self.layout.rank: f"{place + 1:0{digits}}{verdict}",
                 WINNER: str(place == 0).lower(),
+                ROWS: model_uri,
                 "mlflow.runColor": colour(place),
             }
             updates.append((self.ids[standing.outcome.index], {}, tags))
@@ -100,11 +111,8 @@ class Runs:
 
     def _read(self, run: Run, index: int) -> Outcome | None:
         """None if its file is gone, so that it is computed again."""
-        with TemporaryDirectory() as scratch:
-            try:
-                with self.store.working() as client:
-                    path = client.download_artifacts(run.info.run_id, SCORES, scratch)
-                    return Outcome.from_plain(index, json.loads(Path(path).read_bytes()))
-            except StoreError:
-                self.store.probe()  # unless the whole store is
-                return None
+        try:
+            return Outcome.from_plain(index, self.store.read_json(run.info.run_id, SCORES))
+        except StoreError:
+            self.store.probe()  # unless the whole store is
+            return None

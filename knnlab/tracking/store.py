@@ -1,12 +1,15 @@
 """An open tracking store, whose every failure is one plain sentence."""
 
 import gc
+import json
 import os
 import re
 import sqlite3
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import requests
@@ -91,6 +94,10 @@ class Store:
                 "spec another `name:`."
             )
         return found
+
+    def read_json(self, run_id: str, name: str) -> Any:
+        with self.working() as client, TemporaryDirectory() as scratch:
+            return json.loads(Path(client.download_artifacts(run_id, name, scratch)).read_bytes())
 
     def log(
         self,

@@ -147,7 +147,7 @@ class Tracker:
                 write_csv(table, file)
             client.log_artifacts(run_id, str(scratch))
             location = client.get_run(run_id).info.artifact_uri
-        self.runs.rank(result.standings)
+        self.runs.rank(result.standings, result.model_uri)
         self._save_views(ranked=True)
         if self.store.address.file and location.startswith(("file:", "/")):
             result.report = str(Path(local_file_uri_to_path(location), REPORT))

@@ -43,7 +43,7 @@ def with_plugin(folder, shift):
 def pyfunc(result, scratch):
     import mlflow.pyfunc
 
-    return mlflow.pyfunc.load_model(str(fetch(result.model_uri, None, scratch)))
+    return mlflow.pyfunc.load_model(str(fetch(result.model_uri, None, scratch)[0]))
 
 
 def test_pyfunc_predicts_as_the_model_does_and_two_plugins_of_one_name_coexist(here):
@@ -74,7 +74,7 @@ def test_a_classifier_gives_labels_and_probabilities(here):
 def test_a_model_holds_no_pickle_and_nothing_else_from_the_working_folder(here):
     for name in "pyproject.toml", "uv.lock":
         (here / name).write_text("private = true")
-    folder = fetch(knnlab.run(project(here, **SMALL)).model_uri, None, here / "copy")
+    folder, _ = fetch(knnlab.run(project(here, **SMALL)).model_uri, None, here / "copy")
     assert {file.name for file in folder.rglob("*") if file.is_file()} == {
         *("MLmodel", "conda.yaml", "python_env.yaml", "requirements.txt"),
         *("knnlab.json", "arrays.npz"),
@@ -160,12 +160,31 @@ def test_the_latest_winner_and_what_is_said_about_it(here):
     assert "Using that of old/exp.yaml" in notices[1]
 
 
-def test_a_run_that_did_not_win_says_how_to_get_its_model(here):
-    spec = project(here, distance={"minkowski": {"p": [1, 2]}})
-    result = knnlab.run(spec)
-    last = result.candidate(result.standings[-1].outcome, result.standings[-1].at)
-    with pytest.raises(UserError, match="won no sweep") as caught:
-        knnlab.load(f"runs:/{last.run_id}")
-    settings = shlex.split(str(caught.value).partition("command: ")[2])[1::2]
-    alone = knnlab.run(spec, overrides=settings).best
-    assert (alone.config, alone.k, alone.cv) == (last.config, last.k, last.cv)
+def test_every_run_predicts_as_it_would_if_it_had_won(here):
+    encode = {"numeric": ["min_max", "robust"], "columns": {"Depth": "log"}}
+    grid = {"distance": {"minkowski": {"p": 3}}, "transform": ["none", "learned_weights"]}
+    spec = project(here, encode=encode, aggregator="median", **grid)
+    result, new = knnlab.run(spec), pd.read_csv(here / "test.csv")
+    answers = set()
+    for standing in result.standings:
+        run_id = result.run_ids[standing.outcome.index]
+        settings = shlex.split(client().get_run(run_id).data.tags["knnlab.alone"])[1::2]
+        alone = knnlab.run(spec, overrides=settings, track=False)
+        assert (alone.best.k, alone.best.cv["rmse"]) == (standing.k, standing.score)
+        found = knnlab.load(run_id).predict(new).tolist()
+        assert found == alone.model.predict(new).tolist()
+        answers.add(tuple(found))
+    assert len(answers) == 4
+    with pytest.raises(UserError, match="only the winner"):
+        knnlab.load(run_id).predict_frame(new, interval=0.5)
+
+
+def test_a_reused_run_borrows_the_rows_of_its_latest_sweep(here):
+    spec = project(here, data={"target": "pay", "drop": ["y"]}, aggregator="majority_vote")
+    first = knnlab.run(spec)
+    last = first.run_ids[first.standings[-1].outcome.index]
+    expected = knnlab.load(last).predict_proba(here / "test.csv")
+    again = knnlab.run(spec, overrides=["distance=[cosine, euclidean, manhattan]"], resume=True)
+    assert client().get_run(last).data.tags["knnlab.rows_from"] == again.model_uri
+    (here / "train.csv").unlink()
+    assert (knnlab.load(last).predict_proba(here / "test.csv") == expected).all()

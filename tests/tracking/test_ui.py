@@ -55,6 +55,15 @@ def test_a_browser_shows_the_winner_first_then_the_curves_and_the_report(here, p
         assert first.locator('[col-id="metrics.`k`"]').inner_text() == str(result.best.k)
         assert not page.get_by_text("MLflow Assistant").is_visible()
 
+        cells.last.click()
+        advice = page.get_by_text("knnlab predict").inner_text().split()
+        for run in advice[2], page.url:
+            recipe = knnlab.load(run).recipe
+            assert (
+                f"{recipe.distance.label} {recipe.aggregator.label}" == result.standings[-1].title
+            )
+            assert recipe.k == result.standings[-1].k
+
         page.goto("about:blank")
         page.goto(charts)
         lines = page.locator(".js-plotly-plot").first.locator("path.js-line")
