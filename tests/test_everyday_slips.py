@@ -29,6 +29,7 @@ def said(result, text):
         ("", f"Average,{A / 60:.2f},{Y / 60:.2f}\nTotal,{A},{Y}\n"),
         ("", f"Overall total,,{Y}\n"),
         ("", f",{A},{Y}\n"),
+        ("", f"Итого,,{Y}\n"),
         (",m²,GBP\n", ""),
         (",,GBP\n", ""),
     ],
@@ -186,3 +187,128 @@ def test_two_formats_packed_alike_are_told_apart(tmp_path):
     data = {"loader": {"csv": {"separator": "|"}}}
     model = sweep(tmp_path / "t.csv.gz", data=data, k=1).model
     assert model.predict(tmp_path / "new.jsonl.gz").tolist() == frame.y.tolist()
+
+
+def test_subtotals_among_the_rows_are_refused(tmp_path):
+    text = f"g,a,y\n{BODY}g Total,,{Y}\n{BODY}h Total,,{Y}\nGrand Total,,{2 * Y}\n"
+    with pytest.raises(UserError, match=r"t.csv:124: .* subtotals"):
+        sweep(write(tmp_path / "t.csv", text))
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.xlsx", "again.csv"])
+def test_saved_row_labels_do_not_give_a_sorted_target_away(tmp_path, name):
+    frame = pd.read_csv(PENGUINS).dropna()
+    frame.to_csv(tmp_path / "t.csv")
+    frame.to_excel(tmp_path / "t.xlsx")
+    pd.read_csv(tmp_path / "t.csv").to_csv(tmp_path / "again.csv", index=False)
+    result = sweep(tmp_path / name, target="island")
+    assert scores(result) == scores(sweep(frame, target="island"))
+    assert said(result, "the saved row labels")
+    command("init", name, "--target", "island", "-o", "exp.yaml", cwd=tmp_path)
+    assert len(read_experiment(tmp_path / "exp.yaml").spec.data.drop) == 1
+
+
+def test_an_unnamed_column_that_is_no_index_is_a_feature(tmp_path):
+    assert sweep(write(tmp_path / "t.csv", ",a,y\n" + BODY)).model.features == ["c1", "a"]
+    rows = write(tmp_path / "u.csv", ",a,y\n" + "".join(f"{i},{i % 7},{i}.5\n" for i in range(30)))
+    assert sweep(rows, data={"types": {"c1": "number"}}).model.features == ["c1", "a"]
+
+
+def test_na_is_missing_where_all_other_text_is_quoted(tmp_path):
+    body = "".join(f'{a},"{g}"\n' for g, a, _ in ROWS)
+    from_r = sweep(write(tmp_path / "r.csv", f'"a","y"\n{body}30,NA\n'))
+    assert from_r.model.classes.tolist() == ["g0", "g1", "g2"]
+    namibia = sweep(write(tmp_path / "t.csv", f'"a","y"\n{body}30,"NA"\n'))
+    assert namibia.model.classes.tolist() == ["NA", "g0", "g1", "g2"]
+    assert said(namibia, "'NA' is a category")
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{},-",
+        "€ {},–",
+        "{}.- CHF",
+        "{} m²",
+        "{}m²",
+        "{} sq ft",
+        "{}円",
+        "R$ {}",
+        "Rs. {}",
+        "{} лв.",
+    ],
+)
+def test_amounts_as_they_are_written_around_the_world(tmp_path, form):
+    text = "g;y\n" + "".join(f"{g};{form.format(a)}\n" for g, a, _ in ROWS)
+    train = sweep(write(tmp_path / "t.csv", text)).plan.train
+    assert sorted(train.targets) == sorted(a for _, a, _ in ROWS)
+
+
+def test_merged_cells_hold_their_value_in_every_row(tmp_path):
+    frame = pd.read_csv(PENGUINS).dropna()
+    frame.set_index(["species", "island", "sex"]).to_excel(tmp_path / "t.xlsx")
+    assert scores(sweep(tmp_path / "t.xlsx", target="species")) == scores(
+        sweep(frame, target="species")
+    )
+
+
+def test_a_workbook_of_one_sheet_needs_no_name_for_it(tmp_path):
+    frame = table(np.arange(9.0), np.arange(9.0) + 0.5)
+    frame.to_excel(tmp_path / "t.xlsx", sheet_name="train", index=False)
+    frame.to_excel(tmp_path / "new.xlsx", index=False)
+    model = sweep(tmp_path / "t.xlsx", data={"loader": {"xlsx": {"sheet": "train"}}}, k=1).model
+    assert model.predict(tmp_path / "new.xlsx").tolist() == frame.y.tolist()
+
+
+def test_seasons_are_labels_and_months_are_dates():
+    seasons = sweep(table(np.arange(30.0), ["2007-08", "2008-09", "2009-10"] * 10))
+    months = sweep(table(np.arange(30.0), ["2007-08", "2007-09", "2007-10"] * 10))
+    assert (seasons.task, months.task) == ("classification", "regression")
+
+
+def test_test_rows_that_are_training_rows_are_counted():
+    frame = pd.read_csv(PENGUINS).dropna()
+    assert said(sweep(frame[:200], target="sex", test=frame[190:240]), "10 test rows (20%")
+    assert not said(sweep(frame[:200], target="sex", test=frame[200:]), "test row")
+
+
+def test_haversine_finds_the_latitude_by_its_name():
+    places = np.random.default_rng(0).uniform([55, 5], [70, 30], (50, 2))
+    frame = pd.DataFrame(places, columns=["Lat", "Lon"]).assign(y=places.sum(axis=1))
+    spec = {"distance": "haversine", "encode": PLAIN}
+    assert scores(sweep(frame[["Lon", "Lat", "y"]], **spec)) == scores(sweep(frame, **spec))
+
+
+def test_the_positive_class_of_a_column_that_pandas_saved_as_floats(tmp_path):
+    text = "a,y\n" + "".join(f"{a},{int(y) % 2}{{0}}\n" for _, a, y in ROWS)
+    whole, floats = (
+        sweep(write(tmp_path / "t.csv", text.format(end)), scorers={"f1": {"positive": 1}})
+        for end in ("", ".0")
+    )
+    assert scores(floats) == scores(whole)
+
+
+def test_a_saved_model_says_when_its_plugin_is_not_repeatable(tmp_path, caplog):
+    plugin = write(
+        tmp_path / "p.py",
+        """
+        import numpy as np
+        def mix(train, seed, *, seeded: bool):
+            matrix = np.random.default_rng(seed if seeded else None).normal(size=(1, 2))
+            return lambda rows: rows @ matrix
+        def knnlab_register(registry): registry.transform(mix)
+        """,
+    )
+    for seeded in True, False:
+        frame, transform = table(np.arange(9.0), np.arange(9.0) + 0.5), {"mix": {"seeded": seeded}}
+        saved.save(sweep(frame, plugins=plugin, transform=transform).model, tmp_path / "model")
+        knnlab.load(tmp_path / "model")
+        assert ("must ask for `seed`" in caplog.text) != seeded
+
+
+def test_init_matches_the_test_tables_spelling_of_the_classes(tmp_path):
+    write(tmp_path / "t.csv", "y,a,b\n" + BODY)
+    write(tmp_path / "test.csv", "y,a,b\ng0.,21,101.5\nG1,22,111.5\n")
+    command("init", "t.csv", "--target", "y", "--test", "test.csv", cwd=tmp_path)
+    test = knnlab.run(tmp_path / "t.yaml", track=False).plan.test
+    assert sorted(test.target.plain()) == ["g0", "g1"]

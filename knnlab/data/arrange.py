@@ -51,7 +51,7 @@ def arrange(
         names = list(stated.names)
     named = names is not None and names != list(range(len(names)))  # pandas's names for no names
     labels = list(_numbered(len(columns))) if names is None else _labels(name, names)
-    table = Table(name, labels, columns, named, lines, stated)
+    table = Table(name, labels, columns, named, lines, stated, bool(names and names[0] == ""))
     if guessed and not header and like is None and not stated.names and not named:
         table.guess(f"it seems to have no header, so its columns are c1 to {labels[-1]}", "header")
     footer = summary_rows(table) if stated.footer is None else stated.footer

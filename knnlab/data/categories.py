@@ -19,6 +19,8 @@ from knnlab.data.table import Table, name_key
 from knnlab.errors import count, listing
 from knnlab.notices import notice
 
+_DOUBTFUL = frozenset({"NA", "N/A", "n/a", "NaN", "nan", "NULL", "null"})
+
 
 def learn_levels(table: Table, index: int, like: Column) -> Column:
     """`like` with the levels that the column holds, as they are written."""
@@ -29,6 +31,8 @@ def learn_levels(table: Table, index: int, like: Column) -> Column:
     else:
         blanks = _blanks(table, like, written)
         levels = sort_levels(set(written) - {"", *blanks})
+        if table.stated.missing is None and (kept := _DOUBTFUL.intersection(levels)):
+            table.guess(f"{listing(sorted(kept))} is a category in column {like.name!r}", "missing")
         column = replace(like, levels=levels, blanks=tuple(sorted({*like.blanks, *blanks})))
     codes = _codes(column.levels)
     return column.holding(np.array([codes.get(word, -1) for word in written], np.int32)[rows])

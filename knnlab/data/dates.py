@@ -50,6 +50,12 @@ def looks_dated(text: str) -> bool:
     return any(not np.isnan(_day(_parts(text), order)) for order in ORDERS)
 
 
+def is_season(text: str) -> bool:
+    """2007-08 may be August, but not where 2008-09 and 2009-10 are all that is beside it."""
+    found = re.fullmatch(r"\d\d(\d\d)-(\d\d)", text)
+    return bool(found and int(found[2]) == (int(found[1]) + 1) % 100)
+
+
 def read_dates(table: Table, index: int, like: Column) -> tuple[Column, Array | None]:
     """`like` with the column's dates; and, if any cell holds something else, which do."""
     cells = table.columns[index]

@@ -151,8 +151,8 @@ class NotCells(Exception):
 
     def about(self, table: str, column: str) -> UserError:
         return UserError(
-            f"{table}: column {column!r} holds values of the type {self}, not numbers, dates or "
-            "text. Drop it, or give each of its parts a column."
+            f"{table}: column {column!r} holds values of the type {self!s:.60}, not numbers, "
+            "dates or text. Drop it, or give each of its parts a column."
         )
 
 

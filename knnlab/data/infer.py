@@ -13,12 +13,12 @@ import pyarrow.compute as pc
 
 from knnlab.arrays import Array
 from knnlab.data.blanks import without_blanks
-from knnlab.data.categories import learn_levels
+from knnlab.data.categories import learn_levels, spelling_key
 from knnlab.data.column import Column, Kind, has_fraction
-from knnlab.data.dates import holds_dates, looks_dated, read_dates
+from knnlab.data.dates import holds_dates, is_season, looks_dated, read_dates
 from knnlab.data.frames import NotCells, as_text, distinct, is_text
 from knnlab.data.numbers import holds_numbers, read_numbers
-from knnlab.data.table import Table, name_key
+from knnlab.data.table import Table
 from knnlab.errors import UserError, listing
 from knnlab.notices import collecting, notice
 
@@ -75,9 +75,7 @@ def odd_cell(table: Table, index: int, kind: str, odd: Array, remedy: str = "") 
 
 def _typed(table: Table, index: int, blank: Column, stated: Kind | None) -> Column:
     cells = table.columns[index]
-    if stated == "category":
-        return learn_levels(table, index, blank)
-    for kind in [stated] if stated else _candidates(table, cells):
+    for kind in [] if stated == "category" else [stated] if stated else _candidates(table, cells):
         column, odd = READERS[kind](table, index, blank)
         if odd is None:
             if stated or kind == "date" or not _zero_padded(table, cells, column):
@@ -102,7 +100,7 @@ def _candidates(table: Table, cells: Any) -> Iterator[Kind]:
         yield "number"
         written = without_blanks(table, pc.unique(cells)).drop_null()
         some = written.take(np.arange(0, len(written), len(written) // 50 + 1)).to_pylist()
-        if 2 * sum(map(looks_dated, some)) >= len(some):
+        if 2 * sum(map(looks_dated, some)) >= len(some) and not all(map(is_season, some)):
             yield "date"
 
 
@@ -155,9 +153,9 @@ def _check_mixture(table: Table, index: int, kind: Kind, column: Column, odd: Ar
 
 def _notice_twins(table: Table, column: Column) -> None:
     """`hid` and `hId` may be two vowels, or one typing slip."""
-    seen: dict[str, str] = {}
+    seen: dict[object, str] = {}
     for level in column.levels:
-        if (first := seen.setdefault(name_key(level).rstrip("."), level)) != level:
+        if (first := seen.setdefault(spelling_key(level.strip().rstrip(".")), level)) != level:
             notice(
                 f"{table.name}: {first!r} and {level!r} in column {column.name!r} are spelt "
                 "almost alike, but stay two categories."

@@ -25,10 +25,11 @@ def _pattern(mark: str, thousands: str) -> str:
 
 
 NUMBER = {".": _pattern(".", r"(?:,\d{2,3})*,\d{3}"), ",": _pattern(",", r"(?:\.\d{3})+")}
-_CURRENCY = r"^[-+(]?(?P<unit>[$€£¥₹]) ?[-+(]?[\d.,]"
-# Any word after a space is a unit. Without the space, 4G and 11th are labels and 4kg is not.
-_JOINED = r"[$€£¥₹%]|°[CF]?|[kmc]?[gmlsh]|lbs?|oz|mi|ft|in|min|cc|hp|[kKMGT]B"
-_UNIT = rf"^[-+(]?[\d.,' ]*\d\)?(?P<unit> ?(?:{_JOINED})| \pL[\pL/]*)$"
+_MONEY = r"[A-Z]{0,2}\p{Sc}|Rs\.?|[Kk]r\.?|CHF|EUR|GBP|USD"
+_CURRENCY = rf"^[-+(]?(?P<unit>{_MONEY}) ?[-+(]?[\d.,]"
+# Any words after a space are a unit. Without the space, 4G and 11th are labels and 4kg is not.
+_JOINED = rf"{_MONEY}|[%円元원]|°[CF]?|[kmc]?(?:m[23]|[gmlsh])|lbs?|oz|mi|ft|in|min|cc|hp|[kKMGT]B"
+_UNIT = rf"^[-+(]?[\d.,' ]*\d\)?(?P<unit> ?(?:{_JOINED})| \pL[\pL/ .]*[23]?)$"
 
 
 def read_numbers(table: Table, index: int, like: Column) -> tuple[Column, Array | None]:
@@ -158,8 +159,9 @@ def _ambiguous(table: Table, text: Any, like: Column, rows: Array) -> UserError:
 
 
 def _tidy(text: Any, like: Column) -> tuple[Any, str]:
-    """Take off the unit that most values share, and rewrite (1), 1- and −1 as -1."""
+    """Take off the unit that most values share. Rewrite (1), 1- and −1 as -1, and 1,- as 1,00."""
     text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "−", "-")
+    text = pc.replace_substring_regex(text, r"(\d[.,])[-–—]+(\D*)$", r"\100\2")
     unit = like.unit
     if like.kind != "number":  # still being guessed: a later file may not bring a new unit
         for pattern in (_CURRENCY, _UNIT):

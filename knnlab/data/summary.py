@@ -37,6 +37,11 @@ def summary_rows(table: Table) -> int:
                 which = "row holds totals, and is" if cut == 1 else f"{cut} rows sum up, and are"
                 table.guess(f"its last {which} left out", "footer: 0")
                 return cut
+            if labelled and _summarises(2 * whole[:, -cut], whole[:, :-cut], False):
+                raise UserError(
+                    f"{table.where(rows - cut)}: this total is half the sum of the rows above it, "
+                    "so they include subtotals. Remove those."
+                )
     return 0
 
 
@@ -46,7 +51,8 @@ def _summarises(row: Array, above: Array, labelled: bool) -> bool:
     several = (np.abs(above) > 0).sum(axis=1) > 1  # one value is its own sum
     if not labelled:
         exact = np.isclose(row, sums, rtol=1e-6, atol=0) & several
-        return bool(given.sum() > 1 and exact[given].all())
+        many = (np.abs(above[given]) > 0).sum() >= 10  # so that a lone sum is no coincidence
+        return bool((given.sum() > 1 or many) and exact[given].all())
     means = sums / np.maximum((~np.isnan(above)).sum(axis=1), 1)
     varied = given & (np.fmax.reduce(above, axis=1) > np.fmin.reduce(above, axis=1))
     is_sum, is_mean = (np.isclose(row, values, rtol=1e-3, atol=0) for values in (sums, means))

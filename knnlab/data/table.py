@@ -45,6 +45,7 @@ class Table:
     named: bool = True  # False when the names are only positions
     lines: Array | None = None
     stated: Cells = IN_MEMORY  # what the loader said about reading the cells
+    nameless: bool = False  # the header leaves the first column without a name
     shown: dict[str, Any] = field(default_factory=dict)  # what its cells have been found to show
 
     def __len__(self) -> int:

@@ -1,7 +1,7 @@
 """What a table says about the spec that suits it: the task, the features, and what to drop."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from knnlab.data.table import Table
 from knnlab.errors import UserError, count
 from knnlab.notices import collecting, notice
 from knnlab.plugins.plugin import Task
-from knnlab.prepare.screen import unfit
+from knnlab.prepare.screen import is_index, unfit
 from knnlab.prepare.target import MANY, check_classes
 
 
@@ -24,6 +24,7 @@ class Survey:
     why: str  # that task
     features: list[Column]
     dropped: dict[str, str]  # a column -> why, worded to follow "it is"
+    relabel: dict[str, str] = field(default_factory=dict)  # the test table's spellings of classes
 
     @property
     def long_tails(self) -> bool:
@@ -45,7 +46,8 @@ def survey(table: Table, target_name: str, task: Task | None, drop: Sequence[str
     for name in [name for name in table.names if name != target.name and name not in dropped]:
         with collecting() as guesses:  # of no interest, if the column goes
             [column] = type_columns(table, [name])
-        if reason := "empty" if column.missing.all() else unfit(column):
+        reason = "an identifier: the saved row labels" if is_index(table, column) else unfit(column)
+        if reason := "empty" if column.missing.all() else reason:
             notice(f"Dropped column {name!r}, which is {reason}.")
             dropped[name] = reason
         else:

@@ -5,6 +5,7 @@ import math
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 
@@ -19,6 +20,8 @@ from knnlab.errors import UserError
 from knnlab.plugins import options
 from knnlab.plugins.discovery import load_registry
 from knnlab.plugins.plugin import Task
+from knnlab.prepare.roles import find_target
+from knnlab.prepare.target import respellings
 from knnlab.spec.document import parse
 
 _PLAIN = re.compile(r"(\.\./)*[A-Za-z_][\w./-]*( [\w./-]+)*", re.ASCII)
@@ -45,7 +48,11 @@ def write_spec(
     try:
         found = survey(load_table(table, registry, step), target, task, drop)
         if test is not None:
-            read_like(test, registry, step, found.features, {"skip"})
+            other, _ = read_like(test, registry, step, found.features, {"skip"})
+            if (known := found.target.levels) and (
+                theirs := find_target(other, found.features, found.target)
+            ):
+                found = replace(found, relabel=respellings(theirs.levels[len(known) :], known))
     except UserError as error:
         example = "--loader '{csv: {missing: [POA]}}'"
         hint = (

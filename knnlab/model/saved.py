@@ -18,6 +18,7 @@ from knnlab.data.table import Table
 from knnlab.errors import UserError
 from knnlab.model.model import Model
 from knnlab.model.recipe import Recipe
+from knnlab.notices import notice
 from knnlab.prepare.dataset import Dataset
 
 FORMAT = 1
@@ -37,7 +38,8 @@ def save(model: Model, folder: Path) -> None:
     }
     arrays = {f"column_{index}": column.values for index, column in enumerate(columns)}
     optional = {"learned": model.learned, "errors": model.errors}
-    arrays |= {"rows": train.rows} | {name: a for name, a in optional.items() if a is not None}
+    arrays |= {"rows": train.rows, "probe": _probe(model)}
+    arrays |= {name: a for name, a in optional.items() if a is not None}
     folder.mkdir(parents=True, exist_ok=True)
     np.savez(folder / ARRAYS, allow_pickle=False, **arrays)
     # Last, since a folder without it is not taken for a model.
@@ -70,8 +72,20 @@ def open_model(folder: Path, candidate: Mapping[str, Any] | None = None) -> Mode
         raise
     except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise UserError(f"{folder} is a damaged model ({error!r}). Copy or fit it again.") from None
-    fitted = () if candidate else (arrays.get("learned"), arrays.get("errors"))
-    return Model(recipe, train, *fitted)
+    if candidate:
+        return Model(recipe, train)
+    model = Model(recipe, train, arrays.get("learned"), arrays.get("errors"))
+    now, then = _probe(model), arrays.get("probe", _probe(model))
+    if now.shape != then.shape or not np.allclose(now, then):
+        notice(
+            "This model's plugins, fitted again, give other rows than when it was saved, so its "
+            "predictions differ too. One that is random must ask for `seed`, and use it."
+        )
+    return model
+
+
+def _probe(model: Model) -> Array:
+    return model.searcher.reference.rows[:5]
 
 
 def _dataset(manifest: Mapping[str, Any], arrays: Mapping[str, Array]) -> Dataset:

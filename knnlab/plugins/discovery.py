@@ -99,8 +99,11 @@ def load_registry(
             registry.plugins += _registered(source.module(), source.path)
         except SyntaxError as error:
             raise UserError(f"{source.path}:{error.lineno}: {error.msg}.") from None
-        except (UserError, pluggy.PluginValidationError) as error:
+        except UserError as error:
             raise UserError(f"{source.path}: {error}") from None
+        except pluggy.PluginValidationError as error:
+            hook = "The one hook is `knnlab_register(registry)`, with both names as they are here."
+            raise UserError(f"{source.path}: {str(error).splitlines()[-1]}. {hook}") from None
         except (Exception, SystemExit) as error:
             raise crash(f"the plugin file {source.path}", error) from error
     for kind, function in functions:

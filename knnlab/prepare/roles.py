@@ -1,5 +1,6 @@
 """Load an experiment's tables, and give each column and row the role that the spec means."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -17,7 +18,7 @@ from knnlab.errors import UserError, suggest
 from knnlab.notices import notice
 from knnlab.prepare.dataset import Dataset, usable_rows
 from knnlab.prepare.order import fingerprints, seeded_order
-from knnlab.prepare.screen import MAX_LEVELS, unfit
+from knnlab.prepare.screen import MAX_LEVELS, is_index, unfit
 from knnlab.prepare.target import (
     as_given,
     check_classes,
@@ -63,17 +64,19 @@ def load_training(experiment: Experiment, source: Any = None, tested: bool = Fal
     features = type_columns(table, names, types)
     target = _type_target(experiment, table, target_name, types)
     split_by = type_columns(table, split_names, types) if split_names else []
+    if spec.data.features is None:
+        features = _without_index(table, features, {*types, *named})
     _screen(table, features, set(types))
 
     rows = usable_rows(table, features, target, spec.missing)
-    columns = [*features, target, *split_by]
+    columns, width = [*features, target, *split_by], len(features)
     del features  # so that each column is freed as it is reordered
     hashes = fingerprints(columns if len(rows) == len(table) else [c.take(rows) for c in columns])
     order = seeded_order(hashes, spec.seed)
     rows = rows[order]
     for index, column in enumerate(columns):
         columns[index] = without_unused_levels(column.take(rows))
-    target = columns[len(names)]
+    target = columns[width]
     if target.kind == "category":
         for label in () if tested else spec.data.relabel.keys() - {*target.levels}:
             notice(f"data.relabel: there is no class {label!r}. {suggest(label, target.levels)}")
@@ -81,7 +84,7 @@ def load_training(experiment: Experiment, source: Any = None, tested: bool = Fal
         with document.at("data", "target"):
             check_classes(target)
     classes = as_given(table, target, rows) if target.kind == "category" else None
-    data = Dataset(table.without_cells(), rows, columns[: len(names)], target, classes)
+    data = Dataset(table.without_cells(), rows, columns[:width], target, classes)
     return Training(data, hashes[order], columns[-1] if split_by else None)
 
 
@@ -94,7 +97,7 @@ def load_test(experiment: Experiment, train: Dataset, source: Any = None) -> Dat
     table, features = read_like(
         source, experiment.registry, experiment.loader, train.features, {"skip"}
     )
-    target = _test_target(table, train)
+    target = find_target(table, train.features, train.target)
     if target is None or target.missing.all():
         notice(
             f"{table.name} has no values of {train.target.name!r}, so it is not scored. "
@@ -120,12 +123,13 @@ def _source(experiment: Experiment, given: Any, path: str | None) -> Any:
     return given
 
 
-def _test_target(table: Table, train: Dataset) -> Column | None:
+def find_target(table: Table, features: Sequence[Column], target: Column) -> Column | None:
+    """A later table's counterpart of the training `target`, if it has one."""
     try:
-        positions(table, [*train.features, train.target])
+        positions(table, [*features, target])
     except UserError:
         return None
-    return match_columns(table, [train.target])[0]
+    return match_columns(table, [target])[0]
 
 
 def _feature_names(
@@ -172,6 +176,14 @@ def _type_target(experiment: Experiment, table: Table, name: str, types: dict[st
         key = "relabel" if experiment.spec.data.relabel else "types"
         raise experiment.document.error(("data", key), "a regression target has no classes.")
     return target
+
+
+def _without_index(table: Table, features: list[Column], vouched: set[str]) -> list[Column]:
+    first, *others = features
+    if not others or first.name in vouched or not is_index(table, first):
+        return features
+    notice(f"Left out {first.name!r}, the saved row labels. Naming it in `data.types` keeps it.")
+    return others
 
 
 def _screen(table: Table, features: list[Column], vouched: set[str]) -> None:

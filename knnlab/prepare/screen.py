@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from knnlab.data.column import Column, has_fraction
+from knnlab.data.table import Table
 
 MAX_LEVELS = 1000
 _ENOUGH = 20  # with fewer rows, values may all differ, or count upwards, by chance
@@ -14,6 +15,14 @@ _ID_ENDINGS = {"id", "uid", "uuid", "guid", "key", "rowid", "rownames", "unnamed
 _SERIALS = {"number", "num", "no", "nr", "#", "index", "idx", "names", "name", "code"}
 _THINGS = {"row", "sample", "record", "case", "serial", "order", "customer", "patient", "subject"}
 _THINGS |= {"account", "invoice", "ticket", "employee", "phone", "obs", "observation", "s", "sl"}
+
+
+def is_index(table: Table, column: Column) -> bool:
+    """Whether these are the row labels that pandas or R saved, which follow any sorting."""
+    unnamed = table.nameless and not column.position
+    if column.kind == "date" or not (unnamed or column.name in ("Unnamed: 0", "row.names")):
+        return False
+    return not has_fraction(column.values) and len(np.unique(column.values)) > len(table) / 4
 
 
 def unfit(column: Column) -> str | None:

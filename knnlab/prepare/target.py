@@ -84,9 +84,7 @@ def check_classes(target: Column) -> None:
 def check_test_labels(table: Table, test: Column, known: Sequence[str]) -> None:
     """A new class is scored as a miss. A known one in another spelling must not be."""
     new = test.levels[len(known) :]
-    spellings = {_bare(label): label for label in known}
-    alike = {label: spellings[_bare(label)] for label in new if _bare(label) in spellings}
-    strangers = test.values >= len(known)
+    alike, strangers = respellings(new, known), test.values >= len(known)
     if alike or strangers.all():
         pairs = ", ".join(f'"{a}": "{b}"' for a, b in (alike or {new[0]: "..."}).items())
         raise UserError(
@@ -99,6 +97,11 @@ def check_test_labels(table: Table, test: Column, known: Sequence[str]) -> None:
             f"{table.name}: {count(strangers.sum(), 'row')} of classes that training lacks, "
             f"scored as wrong: {listing(new)}."
         )
+
+
+def respellings(new: Sequence[str], known: Sequence[str]) -> dict[str, str]:
+    spellings = {_bare(label): label for label in known}
+    return {label: spellings[_bare(label)] for label in new if _bare(label) in spellings}
 
 
 def _present(column: Column) -> list[int]:

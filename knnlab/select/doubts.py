@@ -8,6 +8,7 @@ from knnlab.data.column import Column
 from knnlab.errors import count, listing
 from knnlab.notices import notice
 from knnlab.prepare.dataset import Dataset
+from knnlab.prepare.order import fingerprints
 from knnlab.select.baseline import withstands
 from knnlab.select.ranking import Standing
 from knnlab.sweep.plan import Plan
@@ -19,6 +20,8 @@ _GIVEAWAY = 0.01  # such a column alone leaves less than this share of a blind g
 
 def doubt_data(plan: Plan) -> None:
     _doubt_duplicates(plan)
+    if plan.test is not None:
+        _doubt_overlap(plan.train, plan.test)
     data = plan.train
     if names := [column.name for column in data.features if _gives_away(column, data)]:
         notice(
@@ -69,6 +72,16 @@ def _doubt_duplicates(plan: Plan) -> None:
             f"{count(twinned.sum(), 'validation row')} ({twinned.mean():.0%} of all) had an exact "
             "duplicate in the training fold. Unless new rows repeat old ones as often, that "
             "flatters the score and small k: remove duplicates, or split by group."
+        )
+
+
+def _doubt_overlap(train: Dataset, test: Dataset) -> None:
+    pairs = zip((*train.features, train.target), (*test.features, test.target), strict=True)
+    hashes = fingerprints([new.holding(np.append(old.values, new.values)) for old, new in pairs])
+    if (shared := np.isin(hashes[len(train) :], hashes[: len(train)])).mean() >= 0.01:
+        notice(
+            f"{count(shared.sum(), 'test row')} ({shared.mean():.0%} of all) had an exact "
+            "duplicate in training. That flatters the score, unless new rows repeat as often."
         )
 
 

@@ -259,8 +259,12 @@ def _fit_haversine(train: Array, columns: Sequence[str], *, radius: float) -> Ro
             "Write `encode: {numeric: identity}`."
         )
 
+    first, second = ("lat" in name.casefold() for name in columns)
+    order = slice(None, None, -1 if second and not first else 1)  # the latitude goes first
+
     def checked(rows: Array) -> Array:
-        for values, name, limit in zip(rows.T, columns, (90, 360), strict=True):
+        rows = rows[:, order]
+        for values, name, limit in zip(rows.T, columns[order], (90, 360), strict=True):
             if (outside := np.abs(values) > limit).any():
                 raise knnlab.UserError(
                     f"haversine needs latitude, then longitude, in degrees, and {name!r} holds "

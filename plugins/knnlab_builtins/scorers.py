@@ -120,9 +120,10 @@ def _counts(truth: Array, predicted: Array, labels: Sequence[str]) -> tuple[Arra
 def _of_class(scores: Array, seen: Array, labels: Sequence[str], positive: str | None) -> float:
     if positive is None:
         return float(scores[seen > 0].mean())
-    if positive not in labels:
+    named = [name for name in (positive, f"{positive}.0") if name in labels]  # as pandas saves 1
+    if not named:
         raise UserError(f"positive: there is no class {positive!r}, only {', '.join(labels[:8])}.")
-    return float(scores[labels.index(positive)])
+    return float(scores[labels.index(named[0])])
 
 
 def knnlab_register(registry: Registry) -> None:

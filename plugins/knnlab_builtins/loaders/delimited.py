@@ -24,13 +24,15 @@ def csv(
     quotes: bool = True,
 ) -> Cells:
     """Delimited text with any suffix, compressed or not. Options left out are guessed."""
-    from knnlab_builtins.loaders.dialect import table_records
+    from knnlab_builtins.loaders.dialect import has_bare_na, table_records
 
     data = read_utf8(path, encoding)
     records = table_records(path.name, data, separator, skip, comment, quotes)
     notice_cuts(path.name, skip, footer)
     if footer:  # cut here, since a footer seldom has as many cells as a row
         records = records[: max(1, len(records) - footer)]
+    if missing is None and has_bare_na(records, data):
+        missing = ["NA"]
     table, totals = records.cells(), None if footer is None else 0
     return Cells(
         table, records.lines, header, names, totals, records.separator, decimal, dates, missing

@@ -141,3 +141,12 @@ def _has_row_names(head: Records) -> bool:
     first, *others = head.rows()
     different = len({row[0] for row in others}) == len(others) > 1
     return different and bool(head.matching('^"').all()) and not has_number(first)
+
+
+def has_bare_na(records: Records, data: bytes) -> bool:
+    """R quotes all text but NA, which shows what that means even where no number is missing."""
+    mark = re.escape(records.separator)
+    quoted = records[:1].matching(f'^"[^"]*"(?:{mark}"[^"]*")*\n').all()
+    if not (quoted and records[1:SAMPLE].matching('"').any() and b"NA" in data):
+        return False
+    return b'"NA"' not in data and bool(records.matching(f"(?:^|{mark})NA(?:{mark}|\n)").any())

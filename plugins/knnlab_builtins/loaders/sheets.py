@@ -1,5 +1,6 @@
 """Spreadsheets, through calamine."""
 
+from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -27,12 +28,17 @@ def xlsx(
     content = BytesIO(path.read_bytes())
     try:
         book = calamine.CalamineWorkbook.from_filelike(content)
-        found = _sheet(path.name, book, sheet)
+        found = _sheet(path.name, book, sheet, merges=path.suffix.lower() != ".ods")
         grid = found.to_python(False, preserve_errors=True) if found.height else []
     except calamine.CalamineError as error:
         raise UserError(
             f"{path.name} is no workbook: {error}. Save it again, or name its `loader`."
         ) from None
+
+    with suppress(calamine.CalamineError):  # it has no merged cells to give for OpenDocument
+        for (top, left), (bottom, right) in found.merged_cell_ranges:
+            for row in grid[top + 1 : bottom + 1] if left == right else ():
+                row[left : left + 1] = grid[top][left : left + 1]
 
     def value(cell: Any) -> Any:
         if isinstance(cell, float):  # a workbook has no other kind of number
@@ -53,7 +59,7 @@ def xlsx(
     return Cells(rows, lines, header, names, footer, decimal=decimal, dates=dates, missing=missing)
 
 
-def _sheet(name: str, book: Any, wanted: str | int | None) -> Any:
+def _sheet(name: str, book: Any, wanted: str | int | None, merges: bool) -> Any:
     """Unless one is `wanted`, the visible sheet with the most cells: others tend to be notes."""
     from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
@@ -61,12 +67,14 @@ def _sheet(name: str, book: Any, wanted: str | int | None) -> Any:
     if wanted is not None:
         known = {str(number): sheet.name for number, sheet in enumerate(every, 1)}
         known |= {sheet.name.strip().casefold(): sheet.name for sheet in every}
-        if (key := str(wanted).strip().casefold()) not in known:
-            listed = ", ".join(repr(sheet.name) for sheet in every)
+        if (key := str(wanted).strip().casefold()) in known:
+            return book.get_sheet_by_name(known[key], load_merged_cells=merges)
+        listed = ", ".join(repr(sheet.name) for sheet in every)
+        if len(every) != 1:
             raise UserError(f"{name} has no sheet {wanted!r}. Choose from {listed}.")
-        return book.get_sheet_by_name(known[key], load_merged_cells=False)
+        notice(f"{name} has no sheet {wanted!r}, so its only one is read: {listed}.")
     visible = [sheet for sheet in every if sheet.visible == SheetVisibleEnum.Visible]
-    sheets = [book.get_sheet_by_name(s.name, load_merged_cells=False) for s in visible or every]
+    sheets = [book.get_sheet_by_name(s.name, load_merged_cells=merges) for s in visible or every]
     if not sheets:
         raise UserError(f"{name} has no sheet of cells.")
     largest = max(sheets, key=lambda sheet: sheet.height * sheet.width)

@@ -63,6 +63,8 @@ def jsonl(
         line += text.count("\n", start, end)
     if text.lstrip().startswith("[") != text.rstrip().endswith("]"):
         raise UserError(f"{path.name}:{line}: the array of rows lacks a bracket. Is it cut short?")
+    if len(rows) == 1 and rows[0] and all(isinstance(cells, dict) for cells in rows[0].values()):
+        raise UserError(f'{path.name} is one nested object. Save it with orient="records".')
     return Cells(rows, lines, separator=",", decimal=decimal, dates=dates, missing=missing)
 
 
