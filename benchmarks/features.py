@@ -26,9 +26,8 @@ OPTIONS = {
 
 def table(rows, task):
     random = np.random.default_rng(7)
-    x = random.normal(size=(rows, 4)) @ random.normal(size=(4, 9)) + random.normal(
-        0, 0.2, (rows, 9)
-    )
+    x = random.normal(size=(rows, 4)) @ random.normal(size=(4, 9))
+    x += random.normal(0, 0.2, (rows, 9))
     y = 9 + np.sin(x[:, 0]) + x[:, 1] / 3
     frame = pd.DataFrame(x).add_prefix("x").assign(kind=random.choice(list("abcde"), rows))
     return frame.assign(group=np.arange(rows) % 5, y=y if task == "regression" else y.round())

@@ -1,21 +1,20 @@
-"""Time loading and typing a CSV against pandas.read_csv, and reading new rows from memory.
+"""Time loading and typing a CSV against pandas.read_csv.
 
 python benchmarks/loading.py [--rows N] [TABLE ...]
 """
 
 import argparse
 import tempfile
-import timeit
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+from timing import best_of
 
 from knnlab.data.infer import type_columns
 from knnlab.data.load import load_table
-from knnlab.data.match import match_columns
 from knnlab.notices import collecting
 from knnlab.plugins.discovery import load_registry
 
@@ -34,10 +33,6 @@ def columns(table, rows):
     return {name: pa.array(column, from_pandas=True) for name, column in found.items()}
 
 
-def best(function, number=1):
-    return min(timeit.repeat(function, number=number, repeat=3)) / number
-
-
 def time_file(table, rows, path, registry):
     pyarrow.csv.write_csv(pa.table(columns(table, rows)), path)
     options = {}
@@ -50,18 +45,14 @@ def time_file(table, rows, path, registry):
         return type_columns(loaded, loaded.names)
 
     np.testing.assert_allclose(load()[9].values, pd.read_csv(path, **options)["x9"])
-    ours, theirs = best(load), best(lambda: pd.read_csv(path, **options))
+    (ours, _), (theirs, _) = (
+        best_of(load, 5, 3),
+        best_of(lambda: pd.read_csv(path, **options), 5, 3),
+    )
     print(
         f"{table:<11}{path.stat().st_size / 1e6:4.0f} MB  knnlab {ours:.3f} s  "
         f"pandas {theirs:.3f} s  {theirs / ours:.2f}x"
     )
-
-
-def time_new_rows(label, source, registry):
-    train = load_table(source[:100], registry)
-    like, row = type_columns(train, train.names), source[:1]
-    seconds = best(lambda: match_columns(load_table(row, registry, like=like), like), 200)
-    print(f"one row of {label:<28}{seconds * 1e6:6.0f} µs")
 
 
 def main():
@@ -73,10 +64,6 @@ def main():
         registry = load_registry()
         for table in arguments.tables:
             time_file(table, arguments.rows, Path(folder) / "table.csv", registry)
-        mixed = pa.table(columns("mixed", 100)).to_pandas()
-        time_new_rows("an array, 10 columns", np.ones((100, 10)), registry)
-        time_new_rows("a frame, 2 text + 8 numbers", mixed.iloc[:, 6:16], registry)
-        time_new_rows("an array, 800 columns", np.ones((100, 800)), registry)
 
 
 if __name__ == "__main__":

@@ -36,12 +36,8 @@ def cases():
             encoder = make_column_transformer(
                 (OneHotEncoder(), ["colour"]), remainder=MinMaxScaler()
             )
-            yield (
-                f"mixed frame, classes, {rows:,} × 9",
-                mixed,
-                np.where(y > 1, "high", "low"),
-                encoder,
-            )
+            classes = np.where(y > 1, "high", "low")
+            yield f"mixed frame, classes, {rows:,} × 9", mixed, classes, encoder
 
 
 def seconds(predictor, rows):

@@ -50,10 +50,7 @@ def rows(folder):
             seconds, peak, _ = run(
                 folder, (size, columns), spec, "--track" if track else "--no-track"
             )
-            print(
-                f"| {size:,} × {columns} | {track} | {seconds:.1f} | {peak:,.0f} |",
-                flush=True,
-            )
+            print(f"| {size:,} × {columns} | {track} | {seconds:.1f} | {peak:,.0f} |", flush=True)
 
 
 def workers(folder):

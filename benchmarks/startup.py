@@ -89,9 +89,8 @@ def against_peer(spec, new_store, rounds):
                 store.unlink()
             ours.append(seconds(KNNLAB, folder))
             peer.append(seconds(["-c", PEER], folder))
-    return f"{runs} runs: knnlab {min(ours):.2f} s, MLflow alone {min(peer):.2f} s", min(
-        ours
-    ) / min(peer)
+    ours, peer = min(ours), min(peer)
+    return f"{runs} runs: knnlab {ours:.2f} s, MLflow alone {peer:.2f} s", ours / peer
 
 
 def first_run():

@@ -30,11 +30,7 @@ DISTANCES = {"euclidean": 2, "manhattan": 1}
 def tables():
     """(name, frame with the target `y`, task)."""
     if DATA.exists():
-        yield (
-            "california, numbers",
-            california().drop(columns="ocean_proximity").dropna(),
-            "regression",
-        )
+        yield "california, numbers", california("ocean_proximity").dropna(), "regression"
         for name, path, target in (
             ("letter", "letter/letter-recognition.data", 0),
             ("pendigits", "pendigits/pendigits.tra", 16),
@@ -50,15 +46,13 @@ def tables():
         y = np.sin(x[:, 0]) + x[:, 1] + random.normal(0, 0.1, rows)
         y = y.argsort().argsort() * classes // rows if classes else y
         frame = pd.DataFrame(x).rename(columns=str).assign(y=y)
-        yield (
-            f"normal{f', {classes} classes' * bool(classes)}",
-            frame,
-            "classification" if classes else "regression",
-        )
+        task = "classification" if classes else "regression"
+        yield "normal" + f", {classes} classes" * bool(classes), frame, task
 
 
-def california():
-    return pd.read_csv(DATA / "california/housing.csv").rename(columns={"median_house_value": "y"})
+def california(*without):
+    frame = pd.read_csv(DATA / "california/housing.csv").drop(columns=list(without))
+    return frame.rename(columns={"median_house_value": "y"})
 
 
 def ours(frame, task, more=()):
@@ -97,16 +91,11 @@ def expert(frame, task, search):
                     predicted = (weights * near).cumsum(axis=1) / weights.cumsum(axis=1)
                     scores[i, j] += np.sqrt(np.square(predicted - truth[:, None]).mean(axis=0))
                     continue
-                votes, each, leader = (
-                    np.zeros((len(held), y.max() + 1)),
-                    np.arange(len(held)),
-                    near[:, 0],
-                )
-                for k in range(K):  # only the class that gains a vote can take the lead
-                    votes[each, near[:, k]] += weights[:, k]
-                    leader = np.where(
-                        votes[each, near[:, k]] > votes[each, leader], near[:, k], leader
-                    )
+                votes, each = np.zeros((len(held), y.max() + 1)), np.arange(len(held))
+                leader = near[:, 0]
+                for k, code in enumerate(near.T):  # only the class that gains a vote can lead
+                    votes[each, code] += weights[:, k]
+                    leader = np.where(votes[each, code] > votes[each, leader], code, leader)
                     scores[i, j, k] += (leader == truth).mean()
     return (scores.min() if task == "regression" else scores.max()) / 5
 
@@ -118,12 +107,8 @@ def grid_search(frame):
         (make_pipeline(SimpleImputer(strategy="median"), MinMaxScaler()), numbers),
         remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
     )
-    pipeline = Pipeline(
-        [
-            ("encode", MinMaxScaler() if len(numbers) == features.shape[1] else encode),
-            ("knn", KNeighborsRegressor()),
-        ]
-    )
+    encode = MinMaxScaler() if len(numbers) == features.shape[1] else encode
+    pipeline = Pipeline([("encode", encode), ("knn", KNeighborsRegressor())])
     grid = {
         "knn__n_neighbors": range(1, K + 1),
         "knn__p": [2, 1],
@@ -162,22 +147,12 @@ def main():
             name, frame, task, {n: partial(expert, frame, task, s) for n, s in searches.items()}
         )
     if DATA.exists() and "--no-grid" not in sys.argv:
-        whole = california()
-        numbers = whole.drop(columns="ocean_proximity").dropna()
-        compare(
-            "california, numbers",
-            numbers,
-            "regression",
-            {"GridSearchCV": partial(grid_search, numbers)},
-        )
-        # scikit-learn has no median, so knnlab sweeps half as many candidates again.
-        compare(
-            "california, as it is",
-            whole,
-            "regression",
-            {"GridSearchCV": partial(grid_search, whole)},
-            ["median"],
-        )
+        # scikit-learn has no median, so with it knnlab sweeps half as many candidates again.
+        for name, frame, more in (
+            ("california, numbers", california("ocean_proximity").dropna(), []),
+            ("california, as it is", california(), ["median"]),
+        ):
+            compare(name, frame, "regression", {"GridSearchCV": partial(grid_search, frame)}, more)
 
 
 if __name__ == "__main__":

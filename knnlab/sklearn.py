@@ -81,7 +81,7 @@ class _KNN(BaseEstimator):  # type: ignore[misc]
             target += "_"
         spec, functions = self._spec(target, task)
         experiment = read_experiment(spec, functions=functions)
-        train = load_training(experiment, table | {target: targets}).data
+        train, _ = load_training(experiment, table | {target: targets})
         train = replace(train, classes=getattr(self, "classes_", None))
         grid = expand(experiment, train)
         if len(grid) * len(experiment.spec.k) > 1:

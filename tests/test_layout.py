@@ -1,6 +1,7 @@
 """Who may import what."""
 
 import ast
+import graphlib
 import subprocess
 import sys
 
@@ -56,6 +57,14 @@ def test_imports_point_one_way():
     for path, module, _ in imports("knnlab"):
         if module.startswith("knnlab.") and layer(path) != "__init__":
             assert LAYERS.index(module.split(".")[1]) <= LAYERS.index(layer(path)), (path, module)
+
+
+def test_no_modules_import_each_other():
+    needs = {}
+    for path, module, names in imports("knnlab"):
+        name = ".".join(path.relative_to(ROOT).with_suffix("").parts)
+        needs.setdefault(name, set()).update([module, *(f"{module}.{n}" for n in names)])
+    assert "knnlab.runner" in graphlib.TopologicalSorter(needs).static_order()  # a cycle raises
 
 
 @pytest.mark.parametrize(

@@ -34,18 +34,9 @@ def plugins(file: Extra = None, as_json: AsJson = False) -> None:
                 name if p.default is p.empty else f"{name}={p.default!r}"
                 for name, p in plugin.parameters.items()
             )
-            marks = (
-                plugin.task or plugin.accepts,
-                " ".join(plugin.suffixes),
-                plugin.default and "default",
-            )
-            about = "; ".join(mark for mark in (*marks, plugin.origin) if mark)
-            say(
-                "  ",
-                (plugin.name, "bold"),
-                f"({options})" if options else "",
-                (f"  {about}", "dim"),
-            )
+            marks = plugin.task or plugin.accepts, " ".join(plugin.suffixes)
+            about = "; ".join(filter(None, (*marks, "default" * plugin.default, plugin.origin)))
+            say("  ", (plugin.name, "bold"), options and f"({options})", (f"  {about}", "dim"))
             for line in filter(None, plugin.help.splitlines()):
                 say("      ", line)
         say()
@@ -71,9 +62,6 @@ def _registry(file: Path | None) -> "Registry":
 def _described(plugin: "Plugin") -> dict[str, Any]:
     from knnlab.spec.json_schema import option_schema
 
-    described = {
-        key: getattr(plugin, key) for key in ("kind", "name", "origin", "help", "task", "default")
-    }
-    return described | {
-        "options": {name: option_schema(plugin, name) for name in plugin.parameters}
-    }
+    keys = "kind", "name", "origin", "help", "task", "default"
+    options = {name: option_schema(plugin, name) for name in plugin.parameters}
+    return {key: getattr(plugin, key) for key in keys} | {"options": options}

@@ -11,7 +11,6 @@ from typer import Argument, Option
 from knnlab.cli import terminal
 from knnlab.cli.options import AsJson, TrackingUri
 from knnlab.cli.terminal import number, say
-from knnlab.errors import count
 from knnlab.notices import collecting
 
 if TYPE_CHECKING:
@@ -95,17 +94,8 @@ def _dry_run(spec: Path, overrides: list[str], as_json: bool) -> None:
 
 
 def _print_heading(plan: "Plan") -> None:
-    train, ks = plan.train, plan.spec.k
-    task = f"{len(train.labels):,} classes" if train.labels else "regression"
-    say(
-        (plan.spec.name, "bold"),
-        f": {train.target.name} ({task}) from {count(len(train.features), 'feature')} and "
-        f"{count(len(train), 'row')}",
-    )
-    say(
-        f"{count(len(plan.grid), 'configuration')} × {count(len(ks), 'value')} of k = "
-        f"{count(len(plan.grid) * len(ks), 'candidate')}; {plan.validation}"
-    )
+    task, grid = plan.summary()
+    say((plan.spec.name, "bold"), f": {task}\n{grid}")
 
 
 def _print_ranking(result: "Result") -> None:

@@ -33,8 +33,8 @@ def arrange(
     if names is None and guessed:
         header = _has_header(name, columns, like)
     if names is None and header and len(columns[0]):
-        names = [_texts(column[:1])[0] for column in columns]
-        start = 1 + (guessed and _is_units([column[1:] for column in columns]))
+        names = _row(columns, 0)
+        start = 1 + (guessed and _has_units(columns))
         if start > 1:
             notice(
                 f"{name}: the row under the header holds units, and is left out. "
@@ -98,12 +98,16 @@ def _texts(values: Any) -> list[str]:
     return ["" if value is None else str(value).strip() for value in values]
 
 
+def _row(columns: Any, index: int) -> list[str]:
+    return [cell for column in columns for cell in _texts(column[index : index + 1])]
+
+
 def _is_value(text: str) -> bool:
     return looks_numeric(text.strip("$€£%() ").replace("−", "-")) or looks_dated(text)
 
 
 def _has_header(name: str, columns: Any, like: Sequence[Column] | None) -> bool:
-    first = [_texts(column[:1])[0] for column in columns] if len(columns[0]) else []
+    first = _row(columns, 0)
     if like:
         levels = {level for column in like for level in column.levels}
         found = {name_key(column.name) for column in like} & set(map(name_key, first))
@@ -143,11 +147,10 @@ def _numbers_are_names(values: list[str], columns: Any, labels: list[list[str]])
         numbers = [number for text in texts if (number := as_number(text)) is not None]
         return {b - a for a, b in pairwise(numbers)}
 
-    second = [cell for column in columns for cell in _texts(column[1:2])]
     if labels and all(len(cells) >= 5 * len(set(cells)) > 0 for cells in labels):
         return min(steps(values), default=0) > 0
     counts = len(values) >= 3 and steps(values) == {1} and all(map(str.isdecimal, values))
-    return counts and not 0 < int(values[0]) < 1900 and steps(second) != {1}
+    return counts and not 0 < int(values[0]) < 1900 and steps(_row(columns, 1)) != {1}
 
 
 def _without_margins(
@@ -169,11 +172,11 @@ def _is_empty(cells: Any) -> bool:
     return not any(_texts(cells[:9])) and not any(_texts(pc.unique(cells)))
 
 
-def _is_units(columns: Any) -> bool:
+def _has_units(columns: Any) -> bool:
     """Whether the row under the header has only units: no value, and words above numbers."""
-    first = [_texts(column[:1])[0] for column in columns] if len(columns[0]) > 2 else []
+    first = _row(columns, 1) if len(columns[0]) > 3 else []
     words = [i for i, cell in enumerate(first) if cell.lower() not in AMONG_NUMBERS]
     if any(_is_value(first[i]) for i in words):
         return False
-    above = sum(_mostly_values(_texts(columns[i][1:SAMPLE])) for i in words)
+    above = sum(_mostly_values(_texts(columns[i][2:SAMPLE])) for i in words)
     return above > 1 or (above == len(words) == 1 < len(first))

@@ -1,5 +1,6 @@
 """Read a column as categories: a training column's own levels, or a later one against those."""
 
+import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import replace
@@ -108,6 +109,11 @@ def spelling_key(level: str) -> object:
     if number is None or abs(number) >= 2**53:  # long codes would round to one value
         return level
     return number
+
+
+def loose_key(level: str) -> object:
+    """What labels share that may be one typing slip: `>50K` and `> 50K.`"""
+    return spelling_key(re.sub(r"""[\s_'"]+|[.,;:!]+$""", "", level))
 
 
 def _near_misses(table: Table, index: int, like: Column, words: set[str]) -> dict[str, int]:

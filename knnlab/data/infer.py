@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from knnlab.arrays import Array
 from knnlab.data.blanks import without_blanks
-from knnlab.data.categories import learn_levels, spelling_key
+from knnlab.data.categories import learn_levels, loose_key
 from knnlab.data.column import Column, Kind, has_fraction
 from knnlab.data.dates import holds_dates, is_season, looks_dated, read_dates
 from knnlab.data.frames import NotCells, as_text, distinct, is_text
@@ -155,7 +155,7 @@ def _notice_twins(table: Table, column: Column) -> None:
     """`hid` and `hId` may be two vowels, or one typing slip."""
     seen: dict[object, str] = {}
     for level in column.levels:
-        if (first := seen.setdefault(spelling_key(level.strip().rstrip(".")), level)) != level:
+        if (first := seen.setdefault(loose_key(level), level)) != level:
             notice(
                 f"{table.name}: {first!r} and {level!r} in column {column.name!r} are spelt "
                 "almost alike, but stay two categories."

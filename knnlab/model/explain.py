@@ -57,14 +57,13 @@ def explain(model: Fitted, query: Rows, flags: str) -> Explanation:
     answer = found.values[0, 0] if found.shares is None else found.shares[0, 0]
     weights = _weights(model, near, answer)
     shares = _distance_shares(model, encoded, model.encoding(train, positions))
-    targets = (model.classes[near.targets[0]] if labels else near.targets[0]).tolist()
-    prediction = (model.classes[found.values[0]] if labels else found.values[0]).tolist()[0]
-    arithmetic = _arithmetic(
-        model.recipe.aggregator.label, targets, weights, prediction, bool(labels)
-    )
+    coded = np.append(found.values[0], near.targets[0])
+    prediction, *targets = (model.classes[coded] if labels else coded).tolist()
+    aggregator = model.recipe.aggregator.label
+    arithmetic = _arithmetic(aggregator, targets, weights, prediction, bool(labels))
     if train.target.kind == "date":
         arithmetic += " days since 1970"
-        prediction, *targets = train.target.holding(np.array([prediction, *targets])).plain()
+        prediction, *targets = train.target.holding(coded).plain()
     neighbours = [
         Neighbor(
             int(train.rows[positions[i]]),
@@ -143,14 +142,15 @@ def _distance_shares(model: Fitted, query: Array, neighbours: Array) -> Array:
 
     Under a Minkowski norm the p-th powers add up to the whole exactly.
     """
+    from knnlab.search.index import Index
+
     distance, columns = model.recipe.distance, np.array(model.encoding.columns)
-    place, measure = model.searcher.reference.place, model.searcher.index.measure
-    start = np.repeat(place(query), len(neighbours), axis=0)
-    still = measure(start, start)
-    moved = np.empty((len(neighbours), len(model.features)))
+    place = model.searcher.reference.place
+    moved, start = np.empty((len(neighbours), len(model.features))), place(query)
+    [still] = Index(start, distance).distances(start[0])
     for index, name in enumerate(model.features):
         mixed = place(np.where(columns == name, neighbours, query))
-        moved[:, index] = np.abs(measure(start, mixed) - still)
+        moved[:, index] = np.abs(Index(mixed, distance).distances(start[0]) - still)
     power = None if distance.plugin.mapping else distance.trait(distance.plugin.norm)
     largest = moved.max(axis=1, keepdims=True)
     moved = (moved / np.where(largest > 0, largest, 1)) ** (power or 1)

@@ -26,8 +26,7 @@ MANIFEST, ARRAYS = "knnlab.json", "arrays.npz"
 
 
 def save(model: Model, folder: Path) -> None:
-    train = model.train
-    columns = [*train.features, train.target]
+    train, columns = model.train, model.train.columns
     manifest = {
         "format": FORMAT,
         "knnlab": __version__,

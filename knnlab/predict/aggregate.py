@@ -1,6 +1,6 @@
 """Read predictions for every k off one batch of neighbours, whatever form an aggregator has."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +16,7 @@ from knnlab.predict.neighbours import CELLS
 from knnlab.search.machine.threads import spread
 
 _CHUNK = 100_000  # neighbours that are worth handing to another thread
+_Part = tuple[slice, Array | slice, Array]  # some ks, some queries, and their sizes
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,31 +50,30 @@ class Predictions:
 
 def aggregate(step: Step, near: Near, sizes: Array, vote_ties: str, shares: bool) -> Predictions:
     """`sizes` is (queries, ks), or one row for all: how many neighbours each k takes."""
-    ks, queries = sizes.shape[1], len(near.targets)
-    lowest = vote_ties == "lowest"
-    running = step.trait(step.plugin.running)
+    lowest, running = vote_ties == "lowest", step.trait(step.plugin.running)
+    answer = _weighed if step.plugin.weights else _prefixes
     if running and step.plugin.weights:
-        return _weighed(step, near, sizes, lowest, shares)
-    found = Predictions.empty(ks, queries, near.classes, shares)
-    everything = slice(None)
-    if running:
-        stride = max(CELLS // (near.targets.shape[1] * max(near.classes, 1)), 1)
-        for start in range(0, queries, stride):
-            some = slice(start, start + stride)
-            part = near.cut(int(sizes.max()), some)
-            own = sizes if len(sizes) == 1 else sizes[some]
-            found.put((everything, some), _prefixes(step, part, own, lowest, shares))
-        return found
+        return answer(step, near, sizes, lowest, shares)
+    found = Predictions.empty(sizes.shape[1], len(near.targets), near.classes, shares)
+    for ks, queries, own in _blocks(near, sizes) if running else _each_size(sizes):
+        part = near.cut(int(own.max()), queries)
+        found.put((ks, queries), answer(step, part, own, lowest, shares))
+    return found
+
+
+def _blocks(near: Near, sizes: Array) -> Iterator[_Part]:
+    """Few enough queries at a time for an answer to every prefix and class."""
+    stride = max(CELLS // (near.targets.shape[1] * max(near.classes, 1)), 1)
+    for start in range(0, len(near.targets), stride):
+        some = slice(start, start + stride)
+        yield slice(None), some, sizes if len(sizes) == 1 else sizes[some]
+
+
+def _each_size(sizes: Array) -> Iterator[_Part]:
     for index, column in enumerate(sizes.T):
         for size in np.unique(column):
-            who = everything if len(sizes) == 1 else np.flatnonzero(column == size)
-            answer = _weighed if step.plugin.weights else _prefixes
-            part = near.cut(int(size), who)
-            found.put(
-                (slice(index, index + 1), who),
-                answer(step, part, size.reshape(1, 1), lowest, shares),
-            )
-    return found
+            queries = slice(None) if len(sizes) == 1 else np.flatnonzero(column == size)
+            yield slice(index, index + 1), queries, size.reshape(1, 1)
 
 
 def _call(step: Step, near: Near) -> Any:
@@ -85,9 +85,8 @@ def _call(step: Step, near: Near) -> Any:
 
 
 def _weighed(step: Step, near: Near, sizes: Array, lowest: bool, shares: bool) -> Predictions:
-    weights = np.require(
-        returns.shaped(step, _call(step, near), near.targets.shape), None, ["C", "W"]
-    )
+    weights = returns.shaped(step, _call(step, near), near.targets.shape)
+    weights = np.require(weights, requirements=["C", "W"])
     found = Predictions.empty(sizes.shape[1], len(weights), near.classes, shares)
     kernel: Callable[..., bool] = tally.means
     results: tuple[Array | bool, ...] = (found.values,)
@@ -95,13 +94,8 @@ def _weighed(step: Step, near: Near, sizes: Array, lowest: bool, shares: bool) -
         wanted = np.empty((0, 0, near.classes)) if found.shares is None else found.shares
         kernel, results = tally.votes, (lowest, found.values, wanted)
     valid: list[bool] = []
-    spread(
-        lambda start, stop: valid.append(
-            kernel(start, stop, weights, near.targets, sizes, *results)
-        ),
-        len(weights),
-        least=_CHUNK // weights.shape[1] + 1,
-    )
+    arguments, least = (weights, near.targets, sizes, *results), _CHUNK // weights.shape[1] + 1
+    spread(lambda i, j: valid.append(kernel(i, j, *arguments)), len(weights), least=least)
     if not all(valid):
         raise PluginError(
             f"{step.plugin} returned weights that are NaN, infinite, negative, or 0 for every "

@@ -37,9 +37,8 @@ class Searcher:
 
         self.reference, self.train, self.ties = reference.fitted_for(distance), train, ties
         self.targets, self.labels = data.targets[train], data.labels
-        self.class_sizes = (
-            np.bincount(self.targets, minlength=len(self.labels)) if self.labels else np.zeros(0)
-        )
+        classes = len(data.labels)
+        self.class_sizes = np.bincount(self.targets, None, classes) if classes else np.zeros(0)
         self.index = Index(self.reference.rows, distance, expected_queries)
 
     def batches(self, queries: Array, ks: Array, own: Array | None = None) -> Iterator[Batch]:
@@ -50,10 +49,8 @@ class Searcher:
         waiting = np.arange(len(queries))
         while len(waiting):
             unsettled = []
-            pieces = -(-len(waiting) * width // CELLS)
-            for positions in (
-                np.array_split(waiting, min(pieces, len(waiting))) if pieces > 1 else [waiting]
-            ):
+            pieces = min(-(-len(waiting) * width // CELLS), len(waiting))
+            for positions in np.array_split(waiting, pieces) if pieces > 1 else [waiting]:
                 distances, rows = self._search(queries, positions, width, own)
                 if self.ties == "all" and width < available:
                     tied = distances[:, ks[-1] - 1] == distances[:, -1]

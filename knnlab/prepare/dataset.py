@@ -62,6 +62,10 @@ class Dataset(Rows):
         return "classification" if self.target.kind == "category" else "regression"
 
     @property
+    def columns(self) -> list[Column]:
+        return [*self.features, self.target]
+
+    @property
     def labels(self) -> tuple[str, ...]:
         """The classes, lowest first; empty for regression."""
         return self.target.levels

@@ -1,7 +1,6 @@
 """Fit an encoder to each feature of a training fold, and turn rows into one float matrix."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +10,7 @@ from knnlab.arrays import Array
 from knnlab.data.column import Column
 from knnlab.errors import PluginError, UserError
 from knnlab.plugins import returns
-from knnlab.plugins.plugin import Function, Step
+from knnlab.plugins.plugin import Step
 from knnlab.plugins.scaled import Scaled
 from knnlab.prepare.dataset import Dataset, Rows
 
@@ -20,30 +19,44 @@ MAX_CELLS = 2_000_000_000  # 16 GB
 _BLOCK = 1 << 16  # cells encoded at a time, so that columns meet in the cache
 
 
-@dataclass(frozen=True, eq=False)
 class _Fitted:
     """One feature's encoder, with what fills its gaps."""
 
-    step: Step
-    encode: Function
-    as_text: bool
-    source: Column
-    train: Array  # the fold's positions in `source`
+    def __init__(self, column: Column, train: Array, step: Step, **context: Any) -> None:
+        self.step, self._column, self._train = step, column, train
+        self.as_text = column.kind == "category" or step.plugin.accepts == "categorical"
+        values, picks = self._given(column, train)
+        try:
+            encode = step(values[picks], levels=column.levels if column.ordered else (), **context)
+        except UserError as error:
+            raise UserError(f"column {column.name!r}: {error}") from None
+        self.encode = returns.function(step, encode)
+
+    def __call__(self, column: Column, positions: Array) -> Array:
+        """(rows,) or (rows, width)."""
+        values, picks = self._given(column, positions)
+        encoded = self.step.guard(self.encode, values)
+        return returns.shaped(self.step, encoded, (len(values),), (len(values), None))[picks]
 
     @cached_property
     def median(self) -> float:
-        return _median(self.source.values[self.train])
+        """A column with no value at all becomes a constant."""
+        values = self._column.values[self._train]
+        present = values[~np.isnan(values)]
+        return float(np.median(present)) if len(present) else 0.0
 
-    def __call__(self, column: Column, values: Array) -> Array:
-        """(rows,) or (rows, width). An encoder of text is asked once for each level."""
-        picks = None
+    def _given(self, column: Column, positions: Array) -> tuple[Array, Array | slice]:
+        """The values for the encoder, and which of them each row has. A text comes only once."""
+        values = column.values.take(positions)
+        if column.kind == "category":
+            occurs = np.zeros(len(column.levels) + 1, bool)
+            occurs[values] = True  # -1, for missing, is the last
+            return np.array([*column.levels, ""], object)[occurs], (occurs.cumsum() - 1)[values]
         if self.as_text:
-            values, picks = _as_levels(column, values)
-        elif np.count_nonzero(gaps := np.isnan(values)):
-            values = np.where(gaps, self.median, values)
-        encoded = self.step.guard(self.encode, values)
-        encoded = returns.shaped(self.step, encoded, (len(values),), (len(values), None))
-        return encoded if picks is None else encoded[picks]
+            numbers, picks = np.unique(values, return_inverse=True)
+            return np.array(["" if np.isnan(n) else f"{n:.15g}" for n in numbers], object), picks
+        gaps = np.isnan(values)
+        return np.where(gaps, self.median, values) if gaps.any() else values, slice(None)
 
 
 class Encoding:
@@ -53,8 +66,7 @@ class Encoding:
         context = {"targets": returns.read_only(data.targets[train]), "labels": data.labels}
         with np.errstate(all="ignore"):
             self._fitted = [
-                _fit(column, train, steps[column.name], context | {"seed": seed})
-                for column in data.features
+                _Fitted(c, train, steps[c.name], seed=seed, **context) for c in data.features
             ]
             widths = [self._piece(data, i, train[:1]).size for i in range(len(data.features))]
         scalings = {
@@ -118,41 +130,9 @@ class Encoding:
     def _piece(self, data: Rows, index: int, positions: Array) -> Array:
         column, fitted = data.features[index], self._fitted[index]
         try:
-            return fitted(column, column.values.take(positions))
+            return fitted(column, positions)
         except UserError as error:
             raise _first_refusal(fitted, data, column) or error from None
-
-
-def _fit(column: Column, train: Array, step: Step, context: dict[str, Any]) -> _Fitted:
-    values = column.values.take(train)
-    as_text = column.kind == "category" or step.plugin.accepts == "categorical"
-    if as_text:
-        levels, picks = _as_levels(column, values)
-        seen = levels[picks]
-    else:
-        gaps = np.isnan(values)
-        seen = np.where(gaps, _median(values), values) if gaps.any() else values
-    try:
-        encode = step(seen, levels=column.levels if column.ordered else (), **context)
-    except UserError as error:
-        raise UserError(f"column {column.name!r}: {error}") from None
-    return _Fitted(step, returns.function(step, encode), as_text, column, train)
-
-
-def _median(values: Array) -> float:
-    """A column with no value at all becomes a constant."""
-    present = values[~np.isnan(values)]
-    return float(np.median(present)) if len(present) else 0.0
-
-
-def _as_levels(column: Column, values: Array) -> tuple[Array, Array]:
-    """The different values as text, "" for a missing one, and which of them each row has."""
-    if column.kind != "category":
-        numbers, picks = np.unique(values, return_inverse=True)
-        return np.array(["" if np.isnan(n) else f"{n:.15g}" for n in numbers], object), picks
-    occurs = np.zeros(len(column.levels) + 1, bool)
-    occurs[values] = True  # -1, for missing, is the last
-    return np.array([*column.levels, ""], object)[occurs], (occurs.cumsum() - 1)[values]
 
 
 def _first_refusal(fitted: _Fitted, data: Rows, column: Column) -> UserError | None:
@@ -160,7 +140,7 @@ def _first_refusal(fitted: _Fitted, data: Rows, column: Column) -> UserError | N
 
     def refusal(positions: Array) -> UserError | None:
         try:
-            fitted(column, column.values.take(positions))
+            fitted(column, positions)
         except UserError as error:
             return error
         return None

@@ -13,7 +13,6 @@ from knnlab.notices import notice
 from knnlab.plugins.plugin import Step
 from knnlab.plugins.returns import read_only
 from knnlab.prepare.dataset import Dataset
-from knnlab.prepare.roles import Training
 from knnlab.spec.experiment import Experiment
 
 Part = Literal["cv", "test", "train"]
@@ -40,11 +39,13 @@ class Fold:
         return len(self.train) - self.leaves_out
 
 
-def make_folds(experiment: Experiment, training: Training, test: Dataset | None) -> list[Fold]:
+def make_folds(
+    experiment: Experiment, data: Dataset, split_by: Column | None, test: Dataset | None
+) -> list[Fold]:
     """The validation folds, then one each for the test and training scores that are asked for."""
-    spec, data = experiment.spec, training.data
+    spec = experiment.spec
     with experiment.document.at("split"):
-        pairs = split(experiment.splitter, data, training.split_by, spec.seed)
+        pairs = split(experiment.splitter, data, split_by, spec.seed)
         if not pairs and test is None:
             raise UserError("without validation there is only `data.test` to choose on. Add one.")
     if not pairs:

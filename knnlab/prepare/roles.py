@@ -1,14 +1,13 @@
 """Load an experiment's tables, and give each column and row the role that the spec means."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from knnlab.arrays import Array
 from knnlab.data.column import Column, Kind
 from knnlab.data.infer import type_columns
 from knnlab.data.load import load_table
@@ -30,23 +29,18 @@ from knnlab.prepare.target import (
 from knnlab.spec.experiment import Experiment
 
 
-@dataclass(frozen=True, eq=False)
-class Training:
-    """The training rows in their seeded order, and what is needed to plan a sweep of them."""
+def load_training(
+    experiment: Experiment, source: Any = None, tested: bool = False
+) -> tuple[Dataset, Column | None]:
+    """The training rows in their seeded order, and the column that the splitter goes by.
 
-    data: Dataset
-    hashes: Array  # equal for identical rows
-    split_by: Column | None
-
-
-def load_training(experiment: Experiment, source: Any = None, tested: bool = False) -> Training:
-    """`source`, a frame or a path, stands in for the spec's `data.path`."""
+    `source`, a frame or a path, stands in for the spec's `data.path`.
+    """
     spec, document = experiment.spec, experiment.document
     if source is None and spec.data.path is None:
         raise document.error(("data",), "data.path is missing. It names the training table.")
-    table = load_table(
-        _source(experiment, source, spec.data.path), experiment.registry, experiment.loader
-    )
+    source = _source(experiment, source, spec.data.path)
+    table = load_table(source, experiment.registry, experiment.loader)
     with document.at("data", "target"):
         target_name = table.find(spec.data.target)
     with document.at("split"):
@@ -72,8 +66,7 @@ def load_training(experiment: Experiment, source: Any = None, tested: bool = Fal
     columns, width = [*features, target, *split_by], len(features)
     del features  # so that each column is freed as it is reordered
     hashes = fingerprints(columns if len(rows) == len(table) else [c.take(rows) for c in columns])
-    order = seeded_order(hashes, spec.seed)
-    rows = rows[order]
+    rows = rows[seeded_order(hashes, spec.seed)]
     for index, column in enumerate(columns):
         columns[index] = without_unused_levels(column.take(rows))
     target = columns[width]
@@ -85,7 +78,7 @@ def load_training(experiment: Experiment, source: Any = None, tested: bool = Fal
             check_classes(target)
     classes = as_given(table, target, rows) if target.kind == "category" else None
     data = Dataset(table.without_cells(), rows, columns[:width], target, classes)
-    return Training(data, hashes[order], columns[-1] if split_by else None)
+    return data, columns[-1] if split_by else None
 
 
 def load_test(experiment: Experiment, train: Dataset, source: Any = None) -> Dataset | None:
@@ -106,7 +99,7 @@ def load_test(experiment: Experiment, train: Dataset, source: Any = None) -> Dat
         return None
     test = Dataset(table.without_cells(), np.arange(len(table)), features, target)
     rows = usable_rows(table, features, target, spec.missing)
-    hashes = fingerprints([column.take(rows) for column in (*features, target)])
+    hashes = fingerprints([column.take(rows) for column in test.columns])
     test = test.take(rows[seeded_order(hashes, spec.seed)])
     test.notice_unseen(train)
     if train.labels:

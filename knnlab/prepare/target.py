@@ -1,12 +1,12 @@
 """The target column: which task it sets, and its classes."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from knnlab.arrays import Array
+from knnlab.data.categories import loose_key
 from knnlab.data.column import Column, as_number, has_fraction, sort_levels
 from knnlab.data.frames import is_text
 from knnlab.data.table import Table
@@ -100,14 +100,9 @@ def check_test_labels(table: Table, test: Column, known: Sequence[str]) -> None:
 
 
 def respellings(new: Sequence[str], known: Sequence[str]) -> dict[str, str]:
-    spellings = {_bare(label): label for label in known}
-    return {label: spellings[_bare(label)] for label in new if _bare(label) in spellings}
+    spellings = {loose_key(label): label for label in known}
+    return {label: spellings[loose_key(label)] for label in new if loose_key(label) in spellings}
 
 
 def _present(column: Column) -> list[int]:
     return np.flatnonzero(np.bincount(column.values + 1, minlength=1)[1:]).tolist()
-
-
-def _bare(label: str) -> str | float:
-    number = as_number(label)
-    return re.sub(r"""[\s_'"]+|[.,;:!]+$""", "", label.casefold()) if number is None else number

@@ -34,8 +34,7 @@ def render(result: Result) -> str:
     return _TEMPLATES.get_template("page.html").render(
         shorten=_shorten,
         name=plan.spec.name,
-        target=plan.train.target.name,
-        setting=_setting(plan),
+        setting=plan.summary(),
         headline=winner.title,
         k=winner.k,
         config=plan.grid[winner.outcome.index].config,
@@ -56,17 +55,6 @@ def render(result: Result) -> str:
         failures=failures,
         footer=_footer(plan),
     )
-
-
-def _setting(plan: Plan) -> str:
-    train, ks = plan.train, plan.spec.k
-    facts = [
-        f"{len(train.labels):,} classes" if train.labels else "regression",
-        f"{count(len(train), 'row')}, {count(len(train.features), 'column')}",
-        count(len(plan.grid), "configuration")
-        + f" × {len(ks):,} values of k from {ks[0]:,} to {ks[-1]:,}" * (len(ks) > 1),
-    ]
-    return " · ".join([*facts, plan.validation])
 
 
 def _held_out(result: Result) -> str:
@@ -90,7 +78,7 @@ def _about_misses(result: Result) -> str:
 
 
 def _footer(plan: Plan) -> str:
-    tables = [data.table.name for data in (plan.train, plan.test) if data is not None]
+    tables = [data.table.name for data in plan.tables]
     facts = [f"data hash {plan.data_digest[:12]}", f"seed {plan.spec.seed}"]
     return " · ".join([*dict.fromkeys(tables), *facts, f"knnlab {__version__}"])
 

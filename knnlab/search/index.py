@@ -54,14 +54,10 @@ class Index:
         plain.search(request, numbers)
         return request.distances, request.rows
 
-    def measure(self, a: Array, b: Array) -> Array:
-        """The distances of the paired rows a[i] and b[i], with the bits that a search gives."""
-        a, b = np.ascontiguousarray(a, np.float64), np.ascontiguousarray(b, np.float64)
-        if a.ndim != 2 or a.shape != b.shape:
-            raise ValueError(f"cannot pair the rows of {a.shape} and {b.shape}")
-        request = Request(self.distance, self._loop, b, a, 1)
-        request.run(plain.measure_pairs, np.arange(len(a), dtype=np.int32))
-        return request.distances[:, 0]
+    def distances(self, query: Array) -> Array:
+        """From one query to every row, in the order of the rows."""
+        [found], [rows] = self.query(query[None], len(self.reference))
+        return np.asarray(found[np.argsort(rows)])
 
     @cached_property
     def _loop(self) -> int:

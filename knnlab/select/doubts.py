@@ -20,8 +20,6 @@ _GIVEAWAY = 0.01  # such a column alone leaves less than this share of a blind g
 
 def doubt_data(plan: Plan) -> None:
     _doubt_duplicates(plan)
-    if plan.test is not None:
-        _doubt_overlap(plan.train, plan.test)
     data = plan.train
     if names := [column.name for column in data.features if _gives_away(column, data)]:
         notice(
@@ -59,30 +57,22 @@ def doubt_winner(plan: Plan, winner: Standing, baseline: Standing | None) -> Non
 
 
 def _doubt_duplicates(plan: Plan) -> None:
-    ordered = np.sort(plan.hashes)
-    if plan.part != "cv" or np.count_nonzero(ordered[1:] == ordered[:-1]) < len(ordered) / 200:
+    alike = zip(*(data.columns for data in plan.tables), strict=True)
+    hashes = fingerprints([c[-1].holding(np.concatenate([x.values for x in c])) for c in alike])
+    if np.count_nonzero(np.diff(np.sort(hashes)) == 0) < min(map(len, plan.tables)) / 200:
         return
-    distinct, ids = np.unique(plan.hashes, return_inverse=True)
-    twinned = np.zeros(len(ids), bool)
-    for fold in plan.choosing:
-        copies = np.bincount(ids[fold.train], minlength=len(distinct))
-        twinned[fold.queries] |= copies[ids[fold.queries]] > fold.leaves_out
-    if twinned.mean() >= 0.01:
-        notice(
-            f"{count(twinned.sum(), 'validation row')} ({twinned.mean():.0%} of all) had an exact "
-            "duplicate in the training fold. Unless new rows repeat old ones as often, that "
-            "flatters the score and small k: remove duplicates, or split by group."
-        )
-
-
-def _doubt_overlap(train: Dataset, test: Dataset) -> None:
-    pairs = zip((*train.features, train.target), (*test.features, test.target), strict=True)
-    hashes = fingerprints([new.holding(np.append(old.values, new.values)) for old, new in pairs])
-    if (shared := np.isin(hashes[len(train) :], hashes[: len(train)])).mean() >= 0.01:
-        notice(
-            f"{count(shared.sum(), 'test row')} ({shared.mean():.0%} of all) had an exact "
-            "duplicate in training. That flatters the score, unless new rows repeat as often."
-        )
+    ids = np.unique(hashes, return_inverse=True)[1]
+    for part, start, name in ("cv", 0, "validation"), ("test", len(plan.train), "test"):
+        twinned = np.zeros(len(plan.tables[-1 if start else 0]), bool)
+        for fold in [fold for fold in plan.folds if fold.part == part]:
+            copies = np.bincount(ids[fold.train], minlength=len(ids))
+            twinned[fold.queries] |= copies[ids[start + fold.queries]] > fold.leaves_out
+        if twinned.mean() >= 0.01:
+            notice(
+                f"{count(twinned.sum(), f'{name} row')} ({twinned.mean():.0%} of all) had an exact "
+                "duplicate among the training rows. Unless new rows repeat old ones as often, that "
+                "flatters the score and small k: remove duplicates, or split by group."
+            )
 
 
 def _gives_away(column: Column, data: Dataset) -> bool:

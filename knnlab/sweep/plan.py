@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ import yaml
 
 from knnlab import __version__
 from knnlab.arrays import Array
+from knnlab.errors import count
 from knnlab.notices import notice
 from knnlab.plugins.plugin import Step
 from knnlab.prepare.dataset import Dataset
@@ -28,15 +29,18 @@ class Plan:
     train: Dataset
     test: Dataset | None
     folds: list[Fold]
-    hashes: Array  # equal for identical training rows
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker derives the grid again, from its own registry."""
-        return Plan, tuple(getattr(self, field.name) for field in fields(self))
+        return Plan, (self.experiment, self.train, self.test, self.folds)
 
     @property
     def spec(self) -> Spec:
         return self.experiment.spec
+
+    @property
+    def tables(self) -> list[Dataset]:
+        return [self.train] if self.test is None else [self.train, self.test]
 
     @cached_property
     def grid(self) -> list[Configuration]:
@@ -91,15 +95,18 @@ class Plan:
         """The keys that name a configuration: those that vary, or else these two."""
         return self.varying or ["distance", "aggregator"]
 
-    @property
-    def validation(self) -> str:
-        """The split in words: `kfold, 5 folds`."""
-        splitter, folds = self.experiment.splitter, len(self.choosing)
-        unstated = folds > 1 and splitter.given.get("folds") != folds
+    def summary(self) -> tuple[str, str]:
+        """In words: what is predicted from what, and what is tried."""
+        train, ks, splitter = self.train, len(self.spec.k), self.experiment.splitter
+        task = f"{len(train.labels):,} classes" if train.labels else "regression"
+        folds = len(self.choosing)
+        split = splitter.label + f", {folds:,} folds" * (1 < folds != splitter.given.get("folds"))
         return (
-            splitter.label + f", {folds:,} folds" * unstated
-            if self.part == "cv"
-            else "no validation"
+            f"{train.target.name} ({task}) from {count(len(train.features), 'feature')} and "
+            f"{count(len(train), 'row')}",
+            f"{count(len(self.grid), 'configuration')} × {count(ks, 'value')} of k = "
+            f"{count(len(self.grid) * ks, 'candidate')}; "
+            + (split if self.part == "cv" else "no validation"),
         )
 
     def title(self, index: int) -> str:
@@ -132,8 +139,7 @@ class Plan:
     @cached_property
     def data_digest(self) -> str:
         """A hash of the typed rows, which does not depend on how their files were saved."""
-        tables = [self.train] if self.test is None else [self.train, self.test]
-        columns = [column for data in tables for column in (*data.features, data.target)]
+        columns = [column for data in self.tables for column in data.columns]
         described = [(column.name, column.levels, column.ordered) for column in columns]
         return digest(described, (column.values for column in columns))
 
@@ -159,10 +165,10 @@ class Plan:
 
 def make_plan(experiment: Experiment, data: Any = None, test: Any = None) -> Plan:
     """`data` and `test`, frames or paths, stand in for the spec's tables."""
-    training = load_training(experiment, data, test is not None or bool(experiment.spec.data.test))
-    held_back = load_test(experiment, training.data, test)
-    folds = make_folds(experiment, training, held_back)
-    plan = Plan(experiment, training.data, held_back, folds, training.hashes)
+    tested = test is not None or bool(experiment.spec.data.test)
+    train, split_by = load_training(experiment, data, tested)
+    held_back = load_test(experiment, train, test)
+    plan = Plan(experiment, train, held_back, make_folds(experiment, train, split_by, held_back))
     _ = plan.scorers
     for kind in "numeric", "categorical":
         swept = len(getattr(plan.spec.encode, kind) or ()) > 1
@@ -175,7 +181,7 @@ def make_plan(experiment: Experiment, data: Any = None, test: Any = None) -> Pla
                 f"{configuration.transform.plugin.name}, which undoes any scaling of columns."
             )
     supervised = [step for configuration in plan.grid for step in configuration.supervised]
-    if supervised and any(fold.leaves_out for fold in folds):
+    if supervised and any(fold.leaves_out for fold in plan.folds):
         raise experiment.document.error(
             ("split",),
             f"{experiment.splitter.label} fits once on all rows, so {supervised[0].plugin} would "

@@ -40,10 +40,10 @@ class Kept:
         with suppress(OSError):
             (self.folder / f"{key}.json").unlink()
 
-    def report(self, sweep: str, page: str) -> Path | None:
+    def report(self, sweep: str, page: str) -> str | None:
         with suppress(UserError):
             self.prepare()
-            return self._write(f"report-{sweep}.html", page)
+            return str(self._write(f"report-{sweep}.html", page))
         return None
 
     def _write(self, name: str, text: str) -> Path:

@@ -109,21 +109,18 @@ class Layout:
     def datasets(self) -> list[DatasetInput]:
         """Built by hand, since MLflow's own digest reads only the top of a table."""
         inputs = []
-        for use, data in ("training", self.plan.train), ("test", self.plan.test):
-            if data is not None:
-                columns = [
-                    {"name": c.name, "type": "string" if c.kind == "category" else "double"}
-                    for c in (*data.features, data.target)
-                ]
-                dataset = Dataset(
-                    name=cut(data.table.name, 250),
-                    digest=digest([self.plan.data_digest, use]),
-                    source_type="local",
-                    source=json.dumps({"uri": data.table.name}),
-                    schema=json.dumps({"mlflow_colspec": columns[:1000]}),
-                    profile=json.dumps({"num_rows": len(data)}),
-                )
-                inputs.append(DatasetInput(dataset, [InputTag("mlflow.data.context", use)]))
+        for use, data in zip(("training", "test"), self.plan.tables, strict=False):
+            kinds = {c.name: "string" if c.kind == "category" else "double" for c in data.columns}
+            columns = [{"name": name, "type": kind} for name, kind in kinds.items()]
+            dataset = Dataset(
+                name=cut(data.table.name, 250),
+                digest=digest([self.plan.data_digest, use]),
+                source_type="local",
+                source=json.dumps({"uri": data.table.name}),
+                schema=json.dumps({"mlflow_colspec": columns[:1000]}),
+                profile=json.dumps({"num_rows": len(data)}),
+            )
+            inputs.append(DatasetInput(dataset, [InputTag("mlflow.data.context", use)]))
         return inputs
 
 

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from mlflow.artifacts import download_artifacts
@@ -29,18 +30,14 @@ _CONTENT, _CROWNED = "knnlab.content", "knnlab.crowned"
 
 
 def log_model(
-    store: Store,
-    run_id: str,
-    model: Model,
-    spec: Document,
-    params: Mapping[str, str],
-    scratch: Path,
+    store: Store, run_id: str, model: Model, spec: Document, params: Mapping[str, str]
 ) -> str:
     """Its URI. A reused run that wins again with the same model keeps that model."""
     from knnlab.tracking import pyfunc
 
-    with store.working() as client:
-        save(model, data := scratch / "knnlab")
+    with store.working() as client, TemporaryDirectory() as scratch:
+        data, folder = Path(scratch, "knnlab"), Path(scratch, "model")
+        save(model, data)
         tags = {
             _PLACE: spec_place(spec.path, store.address.file) if spec.path else "",
             _SETTINGS: digest(spec.data),
@@ -54,8 +51,8 @@ def log_model(
             client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, 0)])
         if logged.status != "READY":
             manifest = Manifest(run_id=run_id, model_uuid=logged.model_id, model_id=logged.model_id)
-            pyfunc.save(model, data, scratch / "model", manifest)
-            client.log_model_artifacts(logged.model_id, str(scratch / "model"))
+            pyfunc.save(model, data, folder, manifest)
+            client.log_model_artifacts(logged.model_id, str(folder))
             scores = [  # the run's own points again, now credited to the model too
                 Metric(key, value, run.info.start_time, 0, model_id=logged.model_id)
                 for key, value in run.data.metrics.items()

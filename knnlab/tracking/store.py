@@ -8,6 +8,7 @@ import sqlite3
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -81,11 +82,9 @@ class Store:
         location = embedded.new_location(self.address.file) if self.address.file else None
         tags = {"mlflow.experimentKind": "custom_model_development"}
         with self.working() as client:
+            create = partial(client.create_experiment, name, location, tags)
             found: Experiment = racing(
-                lambda: (
-                    self.find_experiment(name)
-                    or client.get_experiment(client.create_experiment(name, location, tags))
-                )
+                lambda: self.find_experiment(name) or client.get_experiment(create())
             )
         if self.address.is_database and found.artifact_location.startswith("mlflow-artifacts:"):
             raise UserError(

@@ -80,15 +80,16 @@ class Tracker:
     def crown(self, result: Result) -> None:
         """Rank the runs, and give the winner its model, spec, results and report."""
         self._deliver()
-        result.run_ids = dict(self.runs.ids)
+        result.run_ids, page = dict(self.runs.ids), render(result)
         if not self._failure:
             try:
-                self._crown(result)
+                self._crown(result, page)
             except StoreError as error:
-                self._failure, result.links = error, {}
+                self._failure = error
         if self._failure:
             result.undelivered = self._undelivered(self._failure)
-            self._keep_report(result, render(result))
+        if not result.report:
+            result.report = self.kept.report(self.sweep, page)
 
     def leave(self) -> None:
         """If the sweep was stopped in the middle of a write, keep the result and close the run."""
@@ -128,42 +129,25 @@ class Tracker:
         if not outcome.error and not self.kept.put(self.plan.key(outcome.index), outcome):
             self._unkept.add(outcome.index)
 
-    def _crown(self, result: Result) -> None:
-        winner = result.standings[0]
-        run_id = self.runs.ids[winner.outcome.index]
+    def _crown(self, result: Result, page: str) -> None:
+        winner, address = result.standings[0], self.store.address
+        run_id, spec = self.runs.ids[winner.outcome.index], self.plan.experiment.document
         params = self.layout.params(winner.outcome.index) | {"k": str(winner.k)}
-        spec = self.plan.experiment.document
-        if site := self.store.address.site:
-            result.links = views.links(site, self.experiment_id, self.sweep)
-        model = result.model
-        with self._scratch() as scratch:
-            result.model_uri = log_model(self.store, run_id, model, spec, params, scratch)
+        result.model_uri = log_model(self.store, run_id, result.model, spec, params)
         table = pa.Table.from_pandas(result.to_frame(), preserve_index=False)
-        page = render(result)
-        with self._scratch() as scratch, self.store.working() as client:
-            (scratch / SPEC).write_bytes(self.plan.to_yaml().encode())
-            (scratch / REPORT).write_bytes(page.encode())
-            with (scratch / RESULTS).open("wb") as file:
+        with self.store.working() as client, TemporaryDirectory() as scratch:
+            Path(scratch, SPEC).write_bytes(self.plan.to_yaml().encode())
+            Path(scratch, REPORT).write_bytes(page.encode())
+            with Path(scratch, RESULTS).open("wb") as file:
                 write_csv(table, file)
-            client.log_artifacts(run_id, str(scratch))
+            client.log_artifacts(run_id, scratch)
             location = client.get_run(run_id).info.artifact_uri
         self.runs.rank(result.standings, result.model_uri)
         self._save_views(ranked=True)
-        if self.store.address.file and location.startswith(("file:", "/")):
+        if address.site:
+            result.links = views.links(address.site, self.experiment_id, self.sweep)
+        if address.file and location.startswith(("file:", "/")):
             result.report = str(Path(local_file_uri_to_path(location), REPORT))
-        else:
-            self._keep_report(result, page)
-
-    @contextmanager
-    def _scratch(self) -> Iterator[Path]:
-        with self.store.working():  # which words a full disk
-            folder = TemporaryDirectory()
-        with folder as name:
-            yield Path(name)
-
-    def _keep_report(self, result: Result, page: str) -> None:
-        path = self.kept.report(self.sweep, page)
-        result.report = str(path) if path else None
 
     def _save_views(self, ranked: bool) -> None:
         path = self.plan.experiment.document.path

@@ -52,12 +52,8 @@ def save(store: Store, experiment_id: str, layout: Layout, spec: str, ranked: bo
         for key, view in views.items():
             state = json.dumps(view["state"], ensure_ascii=False)
             view |= {"createdAt": int(time.time() * 1000), "state": state}
-            racing(
-                client.set_experiment_tag,
-                experiment_id,
-                _VIEW + key,
-                json.dumps(view, ensure_ascii=False),
-            )
+            tag = json.dumps(view, ensure_ascii=False)
+            racing(client.set_experiment_tag, experiment_id, _VIEW + key, tag)
 
 
 def _table(widths: dict[str, int]) -> dict[str, Any]:
@@ -71,12 +67,7 @@ def _width(*texts: str) -> int:
 
 def _curves_first(layout: Layout) -> dict[str, Any]:
     """The choosing score's curves at full width. The UI adds its own charts below."""
-    section = {
-        "uuid": "choice",
-        "name": "The score against k",
-        "display": True,
-        "isReordered": True,
-    }
+    section = {"uuid": "choice", "name": "The score against k", "columns": 1, "cardHeight": 400}
     chart = {
         "uuid": "curves",
         "type": "LINE",
@@ -90,7 +81,7 @@ def _curves_first(layout: Layout) -> dict[str, Any]:
     }
     return {
         "compareRunCharts": [chart],
-        "compareRunSections": [section | {"columns": 1, "cardHeight": 400}],
+        "compareRunSections": [section | {"display": True, "isReordered": True}],
         "isAccordionReordered": True,
     }
 

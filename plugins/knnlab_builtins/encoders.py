@@ -115,6 +115,33 @@ def equal_interval(
     return encode
 
 
+def target_mean(
+    train: Array,
+    targets: Array,
+    labels: Sequence[str],
+    *,
+    smoothing: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 10.0,
+) -> Encode:
+    """A category becomes its mean target, in standard deviations, or its share of each class.
+
+    Each is pulled towards the overall figure, as if by `smoothing` more rows. An unseen category
+    gets the overall figure.
+    """
+    places: dict[str, int] = {}
+    codes = np.array([places.setdefault(level, len(places)) for level in train])
+    sizes = np.bincount(codes)[:, None]
+    if labels:
+        cells = np.bincount(codes * len(labels) + targets, minlength=len(places) * len(labels))
+        sums = cells.reshape(len(places), -1)[:, len(labels) == 2 :]  # of two, one says it all
+    else:
+        sums = np.bincount(codes, (targets - targets.mean()) / (targets.std() or 1))[:, None]
+    overall = sums.sum(axis=0) / len(train)
+    table = np.vstack([(sums + smoothing * overall) / (sizes + smoothing), overall])
+    if len(places) == 1:  # a constant column must add nothing to any distance
+        table[:] = 0
+    return lambda column: table[[places.get(level, -1) for level in column]]
+
+
 def _scaled(train: Array, centre: float, scale: float) -> Encode:
     if train.min() == train.max():  # a constant column must add nothing to any distance
         return Scaled(0.0, np.inf)
@@ -130,5 +157,5 @@ def knnlab_register(registry: Registry) -> None:
     for numeric in identity, z_score, divide_by, robust, quantile, log, cyclic:
         registry.encoder(numeric, accepts="numeric")
     registry.encoder(one_over_n_hot, accepts="categorical", default=True)
-    registry.encoder(one_hot, accepts="categorical")
-    registry.encoder(equal_interval, accepts="categorical")
+    for categorical in one_hot, equal_interval, target_mean:
+        registry.encoder(categorical, accepts="categorical")

@@ -22,8 +22,7 @@ def matrix(reference, queries, distance):
 def fitted_distances(name, train, columns, query):
     chosen, train = step(REGISTRY, "distance", name), np.array(train, float)
     apply = chosen.plugin.fit(train, tuple(columns))
-    rows, queries = apply(train), apply(np.tile(np.array(query, float), (len(train), 1)))
-    return Index(rows, chosen).measure(queries, rows)
+    return Index(apply(train), chosen).distances(apply(np.array([query], float))[0])
 
 
 @pytest.mark.parametrize("columns", [2, 8, 27])

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from knnlab_builtins.target_mean import target_mean
+from knnlab_builtins.encoders import target_mean
 from sklearn.preprocessing import TargetEncoder
 
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from knnlab_builtins.transforms import learned
-from knnlab_builtins.transforms.learned import learned_weights
-from knnlab_builtins.transforms.principal import pca
+from knnlab_builtins import learned_weights as learned
+from knnlab_builtins.learned_weights import learned_weights
+from knnlab_builtins.transforms import pca
 from scipy.optimize import approx_fprime
 from scipy.spatial.distance import pdist
 from sklearn.decomposition import PCA

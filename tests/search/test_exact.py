@@ -24,9 +24,8 @@ def distance(written):
 
 
 def plain_scan(chosen, reference, queries, k):
-    """`measure` is held to the uncompiled function below."""
-    measure = Index(reference, chosen).measure
-    every = np.array([measure(np.tile(query, (len(reference), 1)), reference) for query in queries])
+    """`distances` measures every pair, and is held to the uncompiled function below."""
+    every = np.array([Index(reference, chosen).distances(query) for query in queries])
     rows = np.argsort(every, kind="stable")[:, :k]
     return np.take_along_axis(every, rows, axis=1), rows
 
@@ -108,8 +107,8 @@ def test_compiling_keeps_the_bits_of_the_python_function(kind, written):
     for columns in (1, 5, 67):
         a, b = TABLES[kind](np.random.default_rng(0), (120, columns)).reshape(2, 60, -1)
         with np.errstate(all="ignore"):
-            expected = [chosen(x, y) for x, y in zip(a, b, strict=True)]
-        np.testing.assert_array_equal(Index(b, chosen).measure(a, b), expected)
+            expected = [[chosen(x, y) for y in b] for x in a[:3]]
+        np.testing.assert_array_equal([Index(b, chosen).distances(x) for x in a[:3]], expected)
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -62,13 +62,6 @@ class Request:
             raise PluginError(f"{self.distance.plugin} failed on {pair}: {error}.") from error
 
 
-@inline
-def measure_rows(best: Best, query: int, rows: Any, count: int, out: Any) -> None:
-    start = best.queries + 8 * best.width * query
-    call_loop(best.loop, (start, best.reference, best.width, rows, count, out, at(best.trace, 0)))
-    best.trace[MEASURED] += count
-
-
 @routine
 def consider(best: Best, query: int, candidates: Any, count: int) -> None:
     """Measure `count` rows that the query has not met, and keep its k nearest."""
@@ -76,9 +69,11 @@ def consider(best: Best, query: int, candidates: Any, count: int) -> None:
     distances, rows = at(best.distances, query), at(best.rows, query)
     new_distances, new_rows = at(best.new_distances, 0), at(best.new_rows, 0)
     spare_distances, spare_rows = at(best.new_distances, 1), at(best.new_rows, 1)
+    pair = best.queries + 8 * best.width * query, best.reference, best.width
     while count:
         taken, held = count if count < room else room, best.held[query]
-        measure_rows(best, query, candidates, taken, spare_distances)
+        call_loop(best.loop, (*pair, candidates, taken, spare_distances, at(best.trace, 0)))
+        best.trace[MEASURED] += taken
         worst, worst_row = (distances[k - 1], rows[k - 1]) if held == k else (np.inf, 2**62)
         new = 0
         for i in range(taken):
@@ -108,10 +103,8 @@ def _sort(
         for start in range(0, count - size, 2 * size):
             right = count - start - size if count - start < 2 * size else size
             for i in range(right):
-                from_distances[i], from_rows[i] = (
-                    distances[start + size + i],
-                    rows[start + size + i],
-                )
+                from_distances[i] = distances[start + size + i]
+                from_rows[i] = rows[start + size + i]
             left, left_rows = at(distances, start), at(rows, start)
             merge(left, left_rows, size, from_distances, from_rows, right, size + right)
         size *= 2

@@ -8,7 +8,7 @@ from knnlab.arrays import Array
 from knnlab.search.machine.jit import kernel
 from knnlab.search.machine.lanes import at
 from knnlab.search.machine.threads import BRIEF, LONG, spread
-from knnlab.search.methods.best import Best, Request, consider, measure_rows
+from knnlab.search.methods.best import Best, Request, consider
 
 HERTZ = 2e9
 CACHED = 32_768  # values in a block of rows, which stays in the cache for all the queries
@@ -72,10 +72,3 @@ def _scan(best: Best, numbers: Array, start: int, stop: int, block: Array) -> No
         for query in numbers:
             consider(best, query, at(block, 0), count)
         start += count
-
-
-@kernel
-def measure_pairs(best: Best, rows: Array) -> None:
-    """Measure query i against `rows[i]` alone."""
-    for i in range(len(rows)):
-        measure_rows(best, i, at(rows, i), 1, at(best.distances, i))

@@ -197,13 +197,7 @@ def _narrow(
 
 @summing_kernel
 def _round(
-    rows: Array,
-    centre: Array,
-    scale: float,
-    top: int,
-    words: Array,
-    values: Array,
-    errors: Array,
+    rows: Array, centre: Array, scale: float, top: int, words: Array, values: Array, errors: Array
 ) -> None:
     """Whole numbers, after a first word: their squared length, less 254 times a byte row's sum."""
     for i in range(len(rows)):
