@@ -221,6 +221,8 @@ def test_na_is_missing_where_all_other_text_is_quoted(tmp_path):
     namibia = sweep(write(tmp_path / "t.csv", f'"a","y"\n{body}30,"NA"\n'))
     assert namibia.model.classes.tolist() == ["NA", "g0", "g1", "g2"]
     assert said(namibia, "'NA' is a category")
+    both = sweep(write(tmp_path / "b.csv", f'"a","y"\n{body}30,"NA"\n31,NA\n'))
+    assert scores(both) == scores(namibia)
 
 
 @pytest.mark.parametrize(

@@ -104,8 +104,8 @@ class Table:
 
     @cached_property
     def finite(self) -> bool:
-        """Whether one look at a table that is a single array has ruled out infinities."""
-        return isinstance(self.columns, np.ndarray) and not np.isinf(self.columns).any()
+        """Whether one look at a table that is a single array rules out NaN and infinity."""
+        return isinstance(self.columns, np.ndarray) and bool(np.isfinite(self.columns).all())
 
     @cached_property
     def _spellings(self) -> dict[str, list[str]]:

@@ -101,7 +101,8 @@ class Model(Fitted):
                 )
             features, rows = [column.take([only]) for column in features], rows[[only]]
         found = Rows(table, rows, features)
-        if gaps := {c.name: gap for c in features if np.count_nonzero(gap := c.missing)}:
+        unsure = (c for c in features if c.blanks or table.stated.missing or not table.finite)
+        if gaps := {c.name: gap for c in unsure if np.count_nonzero(gap := c.missing)}:
             found.report_gaps(gaps, self.recipe.missing)
         found.notice_unseen(self.train)
         return found

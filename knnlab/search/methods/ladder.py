@@ -68,7 +68,7 @@ class Ladder:
             # A coarse scan may spend on measuring what it saves on keys.
             budgets = {np.int8: keys / 10 + settling, np.int16: keys + 4 * settling}
             return repaid, budgets.get(rung.dtype, math.inf)
-        if width <= NARROW:
+        if width <= NARROW and size > k * 2**width:  # with fewer, the nearest are in every branch
             return tree.build_cost(size, width) / (2 * keys + settling), keys + 2 * settling
         # Rows that a wide tree can prune, the scan's pivots prune too, if not so far. And the
         # tree may prune nothing, so only a small share of the work is risked on it.

@@ -24,16 +24,14 @@ def csv(
     quotes: bool = True,
 ) -> Cells:
     """Delimited text with any suffix, compressed or not. Options left out are guessed."""
-    from knnlab_builtins.loaders.dialect import has_bare_na, table_records
+    from knnlab_builtins.loaders.dialect import cells_and_blanks, table_records
 
-    data = read_utf8(path, encoding)
-    records = table_records(path.name, data, separator, skip, comment, quotes)
+    records = table_records(path.name, read_utf8(path, encoding), separator, skip, comment, quotes)
     notice_cuts(path.name, skip, footer)
     if footer:  # cut here, since a footer seldom has as many cells as a row
         records = records[: max(1, len(records) - footer)]
-    if missing is None and has_bare_na(records, data):
-        missing = ["NA"]
-    table, totals = records.cells(), None if footer is None else 0
+    table, blanks = cells_and_blanks(records)
+    missing, totals = blanks if missing is None else missing, None if footer is None else 0
     return Cells(
         table, records.lines, header, names, totals, records.separator, decimal, dates, missing
     )

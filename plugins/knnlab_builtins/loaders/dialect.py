@@ -3,8 +3,10 @@
 import re
 from collections import Counter
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from knnlab import Array, UserError, notice
 from knnlab_builtins.loaders.records import Records
@@ -143,10 +145,13 @@ def _has_row_names(head: Records) -> bool:
     return different and bool(head.matching('^"').all()) and not has_number(first)
 
 
-def has_bare_na(records: Records, data: bytes) -> bool:
+def cells_and_blanks(records: Records) -> tuple[Any, list[str] | None]:
     """R quotes all text but NA, which shows what that means even where no number is missing."""
-    mark = re.escape(records.separator)
-    quoted = records[:1].matching(f'^"[^"]*"(?:{mark}"[^"]*")*\n').all()
-    if not (quoted and records[1:SAMPLE].matching('"').any() and b"NA" in data):
-        return False
-    return b'"NA"' not in data and bool(records.matching(f"(?:^|{mark})NA(?:{mark}|\n)").any())
+    header = f'^"[^"]*"(?:{re.escape(records.separator)}"[^"]*")*\n'
+    as_r = records[:1].matching(header).all() and records[1:SAMPLE].matching('"').any()
+    table = records.cells(null=["NA"] if as_r else [])
+    if not any(column.null_count for column in table.columns):
+        return table, None
+    if any(pc.any(pc.equal(column, "NA")).as_py() for column in table.columns):
+        return table, None  # "NA" is a text too, so only the nulls can tell the two apart
+    return table.from_arrays([c.fill_null("NA") for c in table.columns], table.column_names), ["NA"]

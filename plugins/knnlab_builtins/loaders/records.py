@@ -122,8 +122,8 @@ class Records:
             rows = [line.split(self.separator) for line in lines]
         return [[cell.strip() for cell in row] for row in rows]
 
-    def cells(self) -> Any:
-        """An Arrow table of text, without names. Every record must be as wide as the first."""
+    def cells(self, null: list[str]) -> Any:
+        """An Arrow table of text, without names, where an unquoted cell in `null` is null."""
         offsets = self._offsets()
         if (width := self[:1]._widths()[0]) > MAX_COLUMNS:
             raise UserError(f"{self.name} has {width:,} columns. The limit is {MAX_COLUMNS:,}.")
@@ -140,7 +140,11 @@ class Records:
                     newlines_in_values=self.multiline,
                 ),
                 pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pa.string()), check_utf8=False
+                    column_types=dict.fromkeys(names, pa.string()),
+                    check_utf8=False,
+                    null_values=null,
+                    strings_can_be_null=bool(null),
+                    quoted_strings_can_be_null=False,
                 ),
             )
         except pa.ArrowInvalid:
