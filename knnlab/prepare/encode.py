@@ -31,6 +31,7 @@ class _Fitted:
         except UserError as error:
             raise UserError(f"column {column.name!r}: {error}") from None
         self.encode = returns.function(step, encode)
+        self.is_scaled = isinstance(encode, Scaled) and not self.as_text
 
     def __call__(self, column: Column, positions: Array) -> Array:
         """(rows,) or (rows, width)."""
@@ -68,12 +69,11 @@ class Encoding:
             self._fitted = [
                 _Fitted(c, train, steps[c.name], seed=seed, **context) for c in data.features
             ]
-            widths = [self._piece(data, i, train[:1]).size for i in range(len(data.features))]
-        scalings = {
-            i: f.encode
-            for i, f in enumerate(self._fitted)
-            if isinstance(f.encode, Scaled) and not f.as_text
-        }
+            scalings = {i: f.encode for i, f in enumerate(self._fitted) if f.is_scaled}
+            widths = [
+                1 if i in scalings else self._piece(data, i, train[:1]).size
+                for i in range(len(data.features))
+            ]
         self._scaled = list(scalings)
         self._others = [(i, f) for i, f in enumerate(self._fitted) if i not in scalings]
         self._centres = np.array([[scaling.centre] for scaling in scalings.values()], float)
