@@ -3,7 +3,7 @@ from .arrays import Array as Array
 from .data.table import Cells as Cells
 from .errors import PluginError as PluginError
 from .errors import UserError as UserError
-from .loading import load as load
+from .lookup import load as load
 from .model.explain import Explanation as Explanation
 from .model.model import Model as Model
 from .notices import notice as notice

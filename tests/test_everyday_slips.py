@@ -268,19 +268,6 @@ def test_seasons_are_labels_and_months_are_dates():
     assert (seasons.task, months.task) == ("classification", "regression")
 
 
-def test_test_rows_that_are_training_rows_are_counted():
-    frame = pd.read_csv(PENGUINS).dropna()
-    assert said(sweep(frame[:200], target="sex", test=frame[190:240]), "10 test rows (20%")
-    assert not said(sweep(frame[:200], target="sex", test=frame[200:]), "test row")
-
-
-def test_haversine_finds_the_latitude_by_its_name():
-    places = np.random.default_rng(0).uniform([55, 5], [70, 30], (50, 2))
-    frame = pd.DataFrame(places, columns=["Lat", "Lon"]).assign(y=places.sum(axis=1))
-    spec = {"distance": "haversine", "encode": PLAIN}
-    assert scores(sweep(frame[["Lon", "Lat", "y"]], **spec)) == scores(sweep(frame, **spec))
-
-
 def test_the_positive_class_of_a_column_that_pandas_saved_as_floats(tmp_path):
     text = "a,y\n" + "".join(f"{a},{int(y) % 2}{{0}}\n" for _, a, y in ROWS)
     whole, floats = (
@@ -288,24 +275,6 @@ def test_the_positive_class_of_a_column_that_pandas_saved_as_floats(tmp_path):
         for end in ("", ".0")
     )
     assert scores(floats) == scores(whole)
-
-
-def test_a_saved_model_says_when_its_plugin_is_not_repeatable(tmp_path, caplog):
-    plugin = write(
-        tmp_path / "p.py",
-        """
-        import numpy as np
-        def mix(train, seed, *, seeded: bool):
-            matrix = np.random.default_rng(seed if seeded else None).normal(size=(1, 2))
-            return lambda rows: rows @ matrix
-        def knnlab_register(registry): registry.transform(mix)
-        """,
-    )
-    for seeded in True, False:
-        frame, transform = table(np.arange(9.0), np.arange(9.0) + 0.5), {"mix": {"seeded": seeded}}
-        saved.save(sweep(frame, plugins=plugin, transform=transform).model, tmp_path / "model")
-        knnlab.load(tmp_path / "model")
-        assert ("must ask for `seed`" in caplog.text) != seeded
 
 
 def test_init_matches_the_test_tables_spelling_of_the_classes(tmp_path):

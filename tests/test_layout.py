@@ -25,7 +25,7 @@ LAYERS = [
         "prepare",
         "predict",
     ),
-    *("sweep", "model", "select", "report", "tracking", "draft", "runner", "loading"),
+    *("sweep", "model", "select", "report", "tracking", "draft", "runner", "lookup"),
     *("sklearn", "testing", "cli", "__main__"),
 ]
 

@@ -75,7 +75,7 @@ def odd_cell(table: Table, index: int, kind: str, odd: Array, remedy: str = "") 
 
 def _typed(table: Table, index: int, blank: Column, stated: Kind | None) -> Column:
     cells = table.columns[index]
-    for kind in [] if stated == "category" else [stated] if stated else _candidates(table, cells):
+    for kind in _candidates(table, cells, stated):
         column, odd = READERS[kind](table, index, blank)
         if odd is None:
             if stated or kind == "date" or not _zero_padded(table, cells, column):
@@ -90,9 +90,11 @@ def _typed(table: Table, index: int, blank: Column, stated: Kind | None) -> Colu
     return column
 
 
-def _candidates(table: Table, cells: Any) -> Iterator[Kind]:
+def _candidates(table: Table, cells: Any, stated: Kind | None) -> Iterator[Kind]:
     """The kinds worth trying, before falling back on a category."""
-    if holds_numbers(cells) or pa.types.is_null(cells.type) or pa.types.is_duration(cells.type):
+    if stated:
+        yield from [] if stated == "category" else [stated]
+    elif holds_numbers(cells) or pa.types.is_null(cells.type) or pa.types.is_duration(cells.type):
         yield "number"
     elif holds_dates(cells):
         yield "date"

@@ -17,7 +17,7 @@ from knnlab.errors import UserError, suggest
 from knnlab.notices import notice
 from knnlab.prepare.dataset import Dataset, usable_rows
 from knnlab.prepare.order import fingerprints, seeded_order
-from knnlab.prepare.screen import MAX_LEVELS, is_index, unfit
+from knnlab.prepare.screen import screened
 from knnlab.prepare.target import (
     as_given,
     check_classes,
@@ -41,27 +41,7 @@ def load_training(
         raise document.error(("data",), "data.path is missing. It names the training table.")
     source = _source(experiment, source, spec.data.path)
     table = load_table(source, experiment.registry, experiment.loader)
-    with document.at("data", "target"):
-        target_name = table.find(spec.data.target)
-    with document.at("split"):
-        wanted = experiment.splitter.options.get("column")
-        split_names = [] if wanted is None else [table.find(wanted)]
-    names = _feature_names(experiment, table, target_name, split_names)
-    named = {}
-    for name in spec.encode.columns:
-        with document.at("encode", "columns", name):
-            if table.find(name) not in names:
-                raise UserError(f"{name!r} is not a feature, so it takes no encoder.")
-            named[table.find(name)] = name
-    types = _stated_types(experiment, table, named)
-    table.rely_on(table.positions[n] for n in (*names, target_name) if types.get(n) != "category")
-    features = type_columns(table, names, types)
-    target = _type_target(experiment, table, target_name, types)
-    split_by = type_columns(table, split_names, types) if split_names else []
-    if spec.data.features is None:
-        features = _without_index(table, features, {*types, *named})
-    _screen(table, features, set(types))
-
+    features, target, split_by = _typed_by_role(experiment, table)
     rows = usable_rows(table, features, target, spec.missing)
     columns, width = [*features, target, *split_by], len(features)
     del features  # so that each column is freed as it is reordered
@@ -125,6 +105,32 @@ def find_target(table: Table, features: Sequence[Column], target: Column) -> Col
     return match_columns(table, [target])[0]
 
 
+def _typed_by_role(
+    experiment: Experiment, table: Table
+) -> tuple[list[Column], Column, list[Column]]:
+    """The features, the target, and the splitter's column if it has one."""
+    spec, document = experiment.spec, experiment.document
+    with document.at("data", "target"):
+        target_name = table.find(spec.data.target)
+    with document.at("split"):
+        wanted = experiment.splitter.options.get("column")
+        split_names = [] if wanted is None else [table.find(wanted)]
+    names = _feature_names(experiment, table, target_name, split_names)
+    named = {}
+    for name in spec.encode.columns:
+        with document.at("encode", "columns", name):
+            if table.find(name) not in names:
+                raise UserError(f"{name!r} is not a feature, so it takes no encoder.")
+            named[table.find(name)] = name
+    types = _stated_types(experiment, table, named)
+    table.rely_on(table.positions[n] for n in (*names, target_name) if types.get(n) != "category")
+    features = type_columns(table, names, types)
+    target = _type_target(experiment, table, target_name, types)
+    split_by = type_columns(table, split_names, types) if split_names else []
+    features = screened(table, features, {*types}, {*(names if spec.data.features else named)})
+    return features, target, split_by
+
+
 def _feature_names(
     experiment: Experiment, table: Table, target: str, split: list[str]
 ) -> list[str]:
@@ -169,29 +175,3 @@ def _type_target(experiment: Experiment, table: Table, name: str, types: dict[st
         key = "relabel" if experiment.spec.data.relabel else "types"
         raise experiment.document.error(("data", key), "a regression target has no classes.")
     return target
-
-
-def _without_index(table: Table, features: list[Column], vouched: set[str]) -> list[Column]:
-    first, *others = features
-    if not others or first.name in vouched or not is_index(table, first):
-        return features
-    notice(f"Left out {first.name!r}, the saved row labels. Naming it in `data.types` keeps it.")
-    return others
-
-
-def _screen(table: Table, features: list[Column], vouched: set[str]) -> None:
-    """Refuse text that would become a column per row, and point out numbers that are only names."""
-    refused = {}
-    for column in features:
-        trusted = column.name in vouched and len(column.levels) <= MAX_LEVELS
-        if not trusted and (why := unfit(column)):
-            if column.kind == "category":
-                refused[column.name] = f"Column {column.name!r} is {why}."
-            else:
-                notice(f"Column {column.name!r} is {why}. It is a feature unless you drop it.")
-    if refused:
-        names = ", ".join(name if name.isidentifier() else repr(name) for name in refused)
-        raise UserError(
-            f"{table.name}: {' '.join(refused.values())} Add `drop: [{names}]` under `data:`, "
-            f"or, for real categories (at most {MAX_LEVELS:,}), say so in `data.types`."
-        )

@@ -6,6 +6,8 @@ import numpy as np
 
 from knnlab.data.column import Column, has_fraction
 from knnlab.data.table import Table
+from knnlab.errors import UserError
+from knnlab.notices import notice
 
 MAX_LEVELS = 1000
 _ENOUGH = 20  # with fewer rows, values may all differ, or count upwards, by chance
@@ -15,6 +17,34 @@ _ID_ENDINGS = {"id", "uid", "uuid", "guid", "key", "rowid", "rownames", "unnamed
 _SERIALS = {"number", "num", "no", "nr", "#", "index", "idx", "names", "name", "code"}
 _THINGS = {"row", "sample", "record", "case", "serial", "order", "customer", "patient", "subject"}
 _THINGS |= {"account", "invoice", "ticket", "employee", "phone", "obs", "observation", "s", "sl"}
+
+
+def screened(
+    table: Table, features: list[Column], typed: set[str], named: set[str]
+) -> list[Column]:
+    """Leave out row labels, refuse text that would become a column per row, and point out numbers
+    that are only names. The spec has `typed` some columns, and `named` others as features."""
+    first, *others = features
+    if others and first.name not in typed | named and is_index(table, first):
+        notice(
+            f"Left out {first.name!r}, the saved row labels. Name it in `data.types` to keep it."
+        )
+        features = others
+    refused = {}
+    for column in features:
+        trusted = column.name in typed and len(column.levels) <= MAX_LEVELS
+        if not trusted and (why := unfit(column)):
+            if column.kind == "category":
+                refused[column.name] = f"Column {column.name!r} is {why}."
+            else:
+                notice(f"Column {column.name!r} is {why}. It is a feature unless you drop it.")
+    if refused:
+        names = ", ".join(name if name.isidentifier() else repr(name) for name in refused)
+        raise UserError(
+            f"{table.name}: {' '.join(refused.values())} Add `drop: [{names}]` under `data:`, "
+            f"or, for real categories (at most {MAX_LEVELS:,}), say so in `data.types`."
+        )
+    return features
 
 
 def is_index(table: Table, column: Column) -> bool:

@@ -1,7 +1,9 @@
 """The built-in distances against SciPy, scikit-learn and worked examples."""
 
 import numpy as np
+import pandas as pd
 import pytest
+from harness import PLAIN, scores, sweep
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import haversine_distances
 
@@ -140,3 +142,10 @@ QUARTILES = np.percentile(PLACES, [25, 50, 75], axis=0)
 def test_haversine_refuses_what_is_not_degrees(rows, message):
     with pytest.raises(knnlab.UserError, match=message):
         knnlab.nearest(rows, rows, 1, "haversine")
+
+
+def test_haversine_finds_the_latitude_by_its_name():
+    places = np.random.default_rng(0).uniform([55, 5], [70, 30], (50, 2))
+    frame = pd.DataFrame(places, columns=["Lat", "Lon"]).assign(y=places.sum(axis=1))
+    spec = {"distance": "haversine", "encode": PLAIN}
+    assert scores(sweep(frame[["Lon", "Lat", "y"]], **spec)) == scores(sweep(frame, **spec))

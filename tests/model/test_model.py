@@ -166,3 +166,21 @@ def test_an_interval_that_the_data_cannot_support_is_refused(penguins):
     ):
         with pytest.raises(knnlab.UserError, match=message):
             subject.margin(coverage)
+
+
+def test_a_saved_model_says_when_its_plugin_is_not_repeatable(tmp_path, caplog):
+    plugin = write(
+        tmp_path / "p.py",
+        """
+        import numpy as np
+        def mix(train, seed, *, seeded: bool):
+            matrix = np.random.default_rng(seed if seeded else None).normal(size=(1, 2))
+            return lambda rows: rows @ matrix
+        def knnlab_register(registry): registry.transform(mix)
+        """,
+    )
+    for seeded in True, False:
+        frame, transform = table(np.arange(9.0), np.arange(9.0) + 0.5), {"mix": {"seeded": seeded}}
+        saved.save(sweep(frame, plugins=plugin, transform=transform).model, tmp_path / "model")
+        knnlab.load(tmp_path / "model")
+        assert ("must ask for `seed`" in caplog.text) != seeded

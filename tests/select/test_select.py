@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from harness import PENGUINS, sweep, table, write
 from sklearn.dummy import DummyRegressor
@@ -94,3 +95,9 @@ def test_the_frame_has_a_row_for_each_candidate():
     frame = result.to_frame()
     assert list(frame.columns)[-4:] == ["k", "cv_rmse", "cv_rmse_se", "test_rmse"]
     assert frame.cv_rmse.tolist() == [found.cv["rmse"] for found in result.results]
+
+
+def test_test_rows_that_are_training_rows_are_counted():
+    frame = pd.read_csv(PENGUINS).dropna()
+    assert said(sweep(frame[:200], target="sex", test=frame[190:240]), "10 test rows (20%")
+    assert not said(sweep(frame[:200], target="sex", test=frame[200:]), "test row")

@@ -95,6 +95,7 @@ def _widest(
 def group(cuts: Array, starts: Array) -> int:
     """Gather consecutive pieces into groups of at most `LANES`, parting them at the largest cuts.
 
+    Even groups would straddle those cuts, and their loose boxes would double the time.
     Fills `starts` as `partition` does, and returns the number of groups.
     """
     count = start = starts[0] = 0
