@@ -283,3 +283,14 @@ def test_init_matches_the_test_tables_spelling_of_the_classes(tmp_path):
     command("init", "t.csv", "--target", "y", "--test", "test.csv", cwd=tmp_path)
     test = knnlab.run(tmp_path / "t.yaml", track=False).plan.test
     assert sorted(test.target.plain()) == ["g0", "g1"]
+
+
+def test_every_slip_in_a_categorys_spelling_is_listed():
+    frame = table(["USA", "usa", "Japan", "japan.", "Peru"] * 4, np.arange(20) + 0.5)
+    assert said(sweep(frame), "'Japan/japan.', 'USA/usa'")
+
+
+def test_a_gap_is_no_doubt_where_most_rows_have_one():
+    frame = table(np.arange(20.0), np.arange(20) + 0.5).assign(note=["late"] * 2 + [None] * 18)
+    flags = sweep(frame).model.predict_frame(pd.DataFrame({"x0": [3, None], "note": [None] * 2}))
+    assert flags["flags"].tolist() == ["", "imputed: x0"]

@@ -68,8 +68,9 @@ def _print(found: "Explanation", target: str) -> None:
         values = map(_cell, (n.target, *(n.values[name] for name in names)))
         rows.append([str(n.row), number(n.distance), _share(n.weight), *values])
     columns = terminal.print_table(
-        ["row", "distance", "weight", target, *names], rows, "rrrr", "bold"
+        ["data row", "distance", "weight", target, *names], rows, "rrrr", "bold"
     )
+    say(("Data rows count from 0, below the header.", "dim"))
     terminal.say_hidden(neighbour=len(found.neighbors) - len(shown), column=columns)
     say()
     if shares := _largest(found.distance_shares, "{:.0%}", 0.005):

@@ -156,13 +156,12 @@ def _check_mixture(table: Table, index: int, kind: Kind, column: Column, odd: Ar
 def _notice_twins(table: Table, column: Column) -> None:
     """`hid` and `hId` may be two vowels, or one typing slip."""
     seen: dict[object, str] = {}
-    for level in column.levels:
-        if (first := seen.setdefault(loose_key(level), level)) != level:
-            notice(
-                f"{table.name}: {first!r} and {level!r} in column {column.name!r} are spelt "
-                "almost alike, but stay two categories."
-            )
-            return
+    pairs = ((seen.setdefault(loose_key(level), level), level) for level in column.levels)
+    if twins := [f"{first}/{level}" for first, level in pairs if first != level]:
+        notice(
+            f"{table.name}: {listing(twins)} in column {column.name!r} are spelt almost alike, but "
+            "stay two categories. Where they mean the same, mend the table."
+        )
 
 
 def _override(name: str, kind: str) -> str:

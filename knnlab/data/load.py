@@ -37,7 +37,8 @@ def load_table(
             f"cannot use the data: {error}. "
             "Give a path, a frame, a 2-D array, a dict of columns or a list of rows."
         ) from None
-    return arrange("the array" if names is None else "the frame", names, columns, IN_MEMORY, like)
+    kind = "values" if isinstance(source, list) else "array" if names is None else "frame"
+    return arrange(f"the {kind}", names, columns, IN_MEMORY, like)
 
 
 def _from_file(

@@ -19,6 +19,7 @@ class Doubter:
     def __init__(self, train: Dataset, searcher: Searcher, k: int) -> None:
         self._ranges = {c.name: _plausible(c) for c in train.features if c.kind != "category"}
         self._codes = {c.name: np.unique(c.values) for c in train.features if c.kind == "category"}
+        self._mostly_empty = {c.name for c in train.features if c.missing.mean() > 0.5}
         self._far = np.inf
         if (k := min(k, len(train) - 1)) > 0:
             own = np.arange(0, len(train), -(-len(train) // _SAMPLE))
@@ -36,12 +37,11 @@ class Doubter:
 
     def _by_column(self, rows: Rows) -> Iterator[tuple[str, Array]]:
         for column in rows.features:
-            yield f"imputed: {column.name}", column.missing
+            if column.name not in self._mostly_empty:
+                yield f"imputed: {column.name}", column.missing
             if column.kind == "category":
-                yield (
-                    f"unseen category: {column.name}",
-                    ~np.isin(column.values, self._codes[column.name]) & ~column.missing,
-                )
+                known = np.isin(column.values, self._codes[column.name]) | column.missing
+                yield f"unseen category: {column.name}", ~known
             else:
                 low, high = self._ranges[column.name]
                 yield f"out of range: {column.name}", (column.values < low) | (column.values > high)

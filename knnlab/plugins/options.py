@@ -29,6 +29,8 @@ def steps(registry: Registry, kind: str, written: Any, task: Task | None = None)
     """What `name` or `{name: {option: value}}` stands for: several steps, where a list sweeps."""
     name, options = _name_and_options(kind, written)
     plugin = registry.find(kind, name, task)
+    if not isinstance(options, Mapping):
+        raise OptionError(f"the options of {name} need names: {{{name}: {{option: {options}}}}}.")
     for option in options:
         if option not in plugin.parameters:
             hint = suggest(str(option), plugin.parameters)
@@ -72,15 +74,13 @@ def _plain(plugin: Plugin, values: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _name_and_options(kind: str, written: Any) -> tuple[str, Mapping[str, Any]]:
+def _name_and_options(kind: str, written: Any) -> tuple[str, Any]:
     if isinstance(written, str):
         return written, {}
     if not isinstance(written, Mapping) or len(written) != 1:
         raise OptionError(f"write a {kind} as `name` or as `{{name: {{option: value}}}}`.")
     [(name, options)] = written.items()
-    if not isinstance(options, Mapping | None):
-        raise OptionError(f"the options of {name} need names: {{{name}: {{option: {options}}}}}.")
-    return str(name), options or {}
+    return str(name), {} if options is None else options
 
 
 def adapter(plugin: Plugin, option: str) -> TypeAdapter[Any]:

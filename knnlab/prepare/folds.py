@@ -111,11 +111,16 @@ def _checked(splitter: Step, pair: Any, rows: int) -> tuple[Array, Array]:
 
 
 def _notice_absent_levels(data: Dataset, folds: list[Fold]) -> None:
-    if data.labels and (absent := _absent(data.target, folds)):
-        notice(
-            f"Some training folds lack the classes {listing(absent)}, which have too few rows. "
-            "There they get probability 0."
+    if data.labels and folds:
+        sides = (side for fold in folds for side in (fold.train, fold.queries))
+        least = np.min(
+            [np.bincount(data.targets[s], None, len(data.labels)) for s in sides], axis=0
         )
+        if rare := [data.labels[code] for code in np.flatnonzero(least <= folds[0].leaves_out)]:
+            notice(
+                f"Some folds lack the classes {listing(rare)}, which have too few rows. That "
+                "sways scores that average over classes. `data.relabel` can merge them with others."
+            )
     for column in data.features:
         if column.kind == "category" and (absent := _absent(column, folds)):
             notice(

@@ -18,7 +18,8 @@ from knnlab.tracking.layout import spec_place
 from knnlab.tracking.quiet import quietly
 from knnlab.tracking.store import open_store, pages
 
-_WITHOUT_ASSISTANT = (
+_HEAD = (  # start in the mode for model training, and without the assistant
+    """<script>localStorage['mlflow.workflowType_v1'] ??= '"machine_learning"'</script>"""
     "<script>localStorage['mlflow.assistant.fab.autoOpenedOnFirstLoad_v1'] = 'true'</script>"
     "<style>button[data-assistant-ui] {display: none !important}</style>"
 )
@@ -84,7 +85,7 @@ def _application() -> Any:
     from starlette.routing import Mount, Route
 
     page = Path(str(pages_app.static_folder), "index.html").read_text(encoding="utf-8")
-    page = page.replace("<head>", f"<head>{_WITHOUT_ASSISTANT}", 1)
+    page = page.replace("<head>", f"<head>{_HEAD}", 1)
     app.router.routes[:0] = [
         Route("/", lambda request: HTMLResponse(page)),
         Mount("/ajax-api/3.0/mlflow/assistant", Response(status_code=404)),

@@ -28,9 +28,9 @@ def save(store: Store, experiment_id: str, layout: Layout, spec: str, ranked: bo
         f"params.`{layout.choices[key]}`": _width(key, *(c.config[key] for c in plan.grid))
         for key in plan.naming[:_COLUMNS]
     }
-    score, error, *_ = scores
+    score = next(iter(scores))
     rank = f"tags.`{layout.rank}`"
-    columns = dict.fromkeys([score, error, "metrics.`k`"], 0) | choices | scores
+    columns = dict.fromkeys([score, "metrics.`k`"], 0) | choices | scores
     board = _table({rank: _width("00 level with 1st")} | columns) | {
         "searchFilter": f"{rank} != '' AND attributes.status != 'KILLED'",
         "orderByKey": rank if ranked else score,

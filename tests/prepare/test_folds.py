@@ -116,3 +116,9 @@ def test_a_splitter_that_returns_no_positions_is_named(tmp_path, frame, returned
     )
     with pytest.raises(PluginError, match="the splitter 'odd'"):
         sweep(frame, "regression", plugins=write(tmp_path / "p.py", code), split="odd")
+
+
+def test_a_class_with_fewer_rows_than_folds_is_pointed_out():
+    for rare, told in (4, True), (5, False):
+        result = sweep(table(range(40 + rare), ["a", "b"] * 20 + ["c"] * rare))
+        assert any("lack the classes 'c'" in notice for notice in result.notices) == told

@@ -57,6 +57,7 @@ def test_a_browser_shows_the_winner_first_then_the_curves_and_the_report(here, p
 
         cells.last.click()
         advice = page.get_by_text("knnlab predict").inner_text().split()
+        assert not page.get_by_text("Evaluation runs").is_visible()
         for run in advice[2], page.url:
             recipe = knnlab.load(run).recipe
             assert (
