@@ -13,7 +13,7 @@ from knnlab.select.ranking import rank
 from knnlab.select.result import Result
 from knnlab.spec.experiment import read_experiment
 from knnlab.sweep.bench import Bench
-from knnlab.sweep.executor import Executor, InProcess
+from knnlab.sweep.executor import Executor
 from knnlab.sweep.plan import make_plan
 from knnlab.sweep.score import Outcome
 from knnlab.sweep.tree import Progress, sweep
@@ -42,9 +42,7 @@ def run(
     with collecting(on_notice) as notices, ExitStack() as stack:
         plan = make_plan(read_experiment(spec, overrides), data, test)
         doubt_data(plan)
-        bench = Bench(plan)
-        executor: Executor = InProcess(bench)
-        tracker = None
+        executor, tracker = Executor(bench := Bench(plan)), None
         if track:
             from knnlab.tracking.tracker import tracking
 

@@ -39,6 +39,10 @@ def scores(result, part="cv"):
     return [(c.config, c.k, c[part]) for c in result.results]
 
 
+def said(result, text):
+    return any(text in notice for notice in result.notices)
+
+
 def write(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")

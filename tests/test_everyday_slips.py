@@ -5,7 +5,7 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-from harness import PENGUINS, PLAIN, command, scores, sweep, table, write
+from harness import PENGUINS, PLAIN, command, said, scores, sweep, table, write
 
 import knnlab
 from knnlab import UserError
@@ -16,10 +16,6 @@ from knnlab.spec.experiment import read_experiment
 ROWS = [(f"g{i % 3}", 20 + i * 7 % 31, 100 + i * 13 % 47 + 0.5) for i in range(60)]
 BODY = "".join(f"{g},{a},{y}\n" for g, a, y in ROWS)
 A, Y = (sum(row[i] for row in ROWS) for i in (1, 2))
-
-
-def said(result, text):
-    return any(text in notice for notice in result.notices)
 
 
 @pytest.mark.parametrize(

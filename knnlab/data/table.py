@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -55,20 +55,13 @@ class Table:
         """`train.csv:17`, or `the frame, row 3` (from 0) where there are no lines."""
         return f"{self.name}, row {row}" if self.lines is None else f"{self.name}:{self.lines[row]}"
 
-    def written(
-        self, names: Sequence[str] | None = None, rows: Sequence[int] | Array | None = None
-    ) -> Any:
+    def written(self) -> Any:
         """The cells as the user wrote them, as a `pyarrow.Table`."""
         import pyarrow as pa
 
-        names = self.names if names is None else [self.find(name) for name in names]
-        columns = [self.columns[self.positions[name]] for name in names]
-        if rows is not None:
-            columns = [column.take(np.asarray(rows, np.int64)) for column in columns]
-        arrays = [
-            pa.array(c, from_pandas=True) if isinstance(c, np.ndarray) else c for c in columns
-        ]
-        return pa.table(arrays, names=names)
+        numbers = partial(pa.array, from_pandas=True)  # NaN is a missing value
+        columns = [numbers(c) if isinstance(c, np.ndarray) else c for c in self.columns]
+        return pa.table(columns, self.names)
 
     def without_cells(self) -> "Table":
         """What is still needed once the columns are typed: its names and lines."""

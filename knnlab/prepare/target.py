@@ -57,9 +57,9 @@ def without_unused_levels(column: Column) -> Column:
 
 def as_given(table: Table, target: Column, rows: Array) -> Array:
     """The labels: numbers or truth values where the table typed them so, and otherwise text."""
-    if not is_text(table.columns[table.positions[target.name]]):
-        first = rows[np.unique(target.values, return_index=True)[1]]
-        given = table.written([target.name], first).column(0).to_pylist()
+    if not is_text(cells := table.columns[table.positions[target.name]]):
+        firsts = cells.take(rows[np.unique(target.values, return_index=True)[1]])
+        given = firsts.tolist() if isinstance(firsts, np.ndarray) else firsts.to_pylist()
         if all(map(_spelt, given, target.levels)):
             return np.array(given)
     return np.array(target.levels, object)

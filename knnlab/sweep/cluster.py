@@ -15,6 +15,7 @@ from knnlab.errors import PluginError, UserError
 from knnlab.notices import collecting, notice
 from knnlab.search.machine.threads import thread_count
 from knnlab.sweep.bench import Bench
+from knnlab.sweep.executor import Executor
 from knnlab.sweep.plan import Plan
 from knnlab.sweep.tasks import tried
 
@@ -63,7 +64,7 @@ def _run(delivery: str, task: Callable[..., Any], *args: Any) -> _Returned:
     return _Returned(value, earlier + notices)
 
 
-class OnDask:
+class OnDask(Executor):
     def __init__(self, client: Any, delivery: str) -> None:
         self.client, self.delivery = client, delivery
         self.workers = sum(client.nthreads().values())

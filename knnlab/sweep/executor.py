@@ -1,23 +1,13 @@
-"""What runs tasks, and the plain way to do it: in this process, in order."""
+"""Run tasks in this process, in order. `cluster` has the same methods for Dask."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 from knnlab.sweep.bench import Bench
 from knnlab.sweep.tasks import tried
 
 Future = Any
-
-
-class Executor(Protocol):
-    workers: int
-
-    def submit(self, task: Callable[..., Any], *args: Any) -> Future:
-        """Arrange for `task(bench, *args)`, where a future among `args` stands for its result."""
-
-    def results(self, futures: Sequence[Future]) -> Iterator[tuple[Future, Any]]:
-        """Each of `futures` as it finishes, with what `tried` gives for its task."""
 
 
 @dataclass(eq=False)
@@ -27,16 +17,18 @@ class _Later:
     value: Any = None
 
 
-class InProcess:
+class Executor:
     workers = 1
 
     def __init__(self, bench: Bench) -> None:
         self.bench = bench
 
-    def submit(self, task: Callable[..., Any], *args: Any) -> _Later:
+    def submit(self, task: Callable[..., Any], *args: Any) -> Future:
+        """Arrange for `task(bench, *args)`, where a future among `args` stands for its result."""
         return _Later(task, args)
 
-    def results(self, futures: Sequence[_Later]) -> Iterator[tuple[_Later, Any]]:
+    def results(self, futures: Sequence[Future]) -> Iterator[tuple[Future, Any]]:
+        """Each of `futures` as it finishes, with what `tried` gives for its task."""
         return ((future, self._value(future)) for future in futures)
 
     def _value(self, future: _Later) -> Any:

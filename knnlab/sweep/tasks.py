@@ -24,7 +24,7 @@ def learn(bench: Bench, fold: int, index: int) -> Array | None:
 
 
 def predict(
-    bench: Bench, fold: int, branch: Sequence[int], ks: Array, block: slice, learned: Array | None
+    bench: Bench, fold: int, branch: Sequence[int], learned: Array | None, ks: Array, block: slice
 ) -> list[Predictions | PluginError]:
     """Search for one block of a fold's queries, and read every aggregator and k off the result."""
     plan = bench.plan

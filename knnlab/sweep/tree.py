@@ -5,9 +5,10 @@ encoding × transform ─ fold ─ learn
                  └ score
 """
 
-import itertools
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from functools import partial
+from itertools import groupby, product
 from typing import Any
 
 import numpy as np
@@ -26,68 +27,57 @@ _BLOCK = 1 << 15  # queries in a block, unless idle workers call for smaller one
 _SMALLEST_BLOCK = 256
 
 Progress = Callable[[int, int], None]  # (searches done, searches in all)
-
-
-@dataclass
-class _Branch:
-    configurations: list[int]
-    scores: list[list[Future]] = field(default_factory=list)  # by fold, then by pass
-    waiting: int = 0
+Branch = tuple[int, ...]  # configurations that differ only in their aggregator
 
 
 def sweep(
     bench: Bench, todo: Sequence[int], executor: Executor, progress: Progress | None = None
 ) -> Iterator[Outcome]:
-    plan = bench.plan
-    branches = _branches(plan, todo)
-    searches = len(branches) * len(plan.folds)
-    # Each worker gets several tasks, so that none waits long for the last.
-    pieces = -(-6 * executor.workers // max(searches, 1)) if executor.workers > 1 else 1
-    learning: dict[Hashable, Future] = {}
-    owners: dict[Future, _Branch] = {}
-    for branch in branches:
-        members = branch.configurations
-        for place, fold in enumerate(plan.folds):
-            if (key := bench.learning(place, members[0])) not in learning:
-                learning[key] = executor.submit(tasks.learn, place, members[0])
-            passes = []
-            for ks in _passes(plan, fold, len(members)):
-                blocks = [
-                    executor.submit(tasks.predict, place, members, ks, block, learning[key])
-                    for block in _blocks(fold, pieces)
-                ]
-                passes.append(executor.submit(tasks.score, place, *blocks))
-            del blocks  # a future that is held keeps its predictions in memory
-            branch.scores.append(passes)
-            branch.waiting += len(passes)
-            owners |= dict.fromkeys(passes, branch)
-
+    learning, scoring = _submit(bench, todo, executor)
+    owners = {future: b for b, folds in scoring.items() for passes in folds for future in passes}
+    waiting, found = Counter(owners.values()), {}
     report = progress or (lambda done, total: None)
     report(0, len(owners))
-    found = {}
     for future, result in executor.results(list(owners)):
-        found[future] = result
+        found[future], branch = result, owners[future]
         report(len(found), len(owners))
-        branch = owners[future]
-        branch.waiting -= 1
-        if not branch.waiting:
-            scores = [[found[each] for each in passes] for passes in branch.scores]
-            yield from _outcomes(plan, branch.configurations, scores)
+        waiting[branch] -= 1
+        if not waiting[branch]:
+            results = [[found[each] for each in passes] for passes in scoring[branch]]
+            yield from _outcomes(bench.plan, branch, results)
     keys = {future: key for key, future in learning.items()}
     for future, learned in executor.results(list(keys)):
         if isinstance(learned, np.ndarray):
             bench.stored[keys[future]] = learned
 
 
-def _branches(plan: Plan, todo: Sequence[int]) -> list[_Branch]:
-    def search(index: int) -> list[str]:
-        return [label for key, label in plan.grid[index].config.items() if key != "aggregator"]
+def _submit(
+    bench: Bench, todo: Sequence[int], executor: Executor
+) -> tuple[dict[Hashable, Future], dict[Branch, list[list[Future]]]]:
+    """The futures of what is learned, and of each branch's scores, by fold and then by pass."""
+    plan, learning = bench.plan, dict[Hashable, Future]()
+    branches = [tuple(members) for _, members in groupby(todo, partial(_search_of, plan))]
+    # Each worker gets several tasks, so that none waits long for the last.
+    searches = max(len(branches) * len(plan.folds), 1)
+    pieces = -(-6 * executor.workers // searches) if executor.workers > 1 else 1
+    scoring: dict[Branch, list[list[Future]]] = {branch: [] for branch in branches}
+    for branch, (place, fold) in product(branches, enumerate(plan.folds)):
+        if (key := bench.learning(place, branch[0])) not in learning:
+            learning[key] = executor.submit(tasks.learn, place, branch[0])
+        predict = partial(executor.submit, tasks.predict, place, branch, learning[key])
+        passes = [
+            [predict(ks, b) for b in _blocks(fold, pieces)] for ks in _passes(plan, fold, branch)
+        ]
+        scoring[branch].append([executor.submit(tasks.score, place, *blocks) for blocks in passes])
+    return learning, scoring  # a future of `predict`, if kept, would hold its predictions in memory
 
-    return [_Branch(list(members)) for _, members in itertools.groupby(todo, search)]
+
+def _search_of(plan: Plan, index: int) -> list[str]:
+    return [label for key, label in plan.grid[index].config.items() if key != "aggregator"]
 
 
-def _passes(plan: Plan, fold: Fold, aggregators: int) -> list[Array]:
-    per_k = 8 * len(fold.queries) * aggregators * (1 + plan.needs_shares * len(plan.train.labels))
+def _passes(plan: Plan, fold: Fold, branch: Branch) -> list[Array]:
+    per_k = 8 * len(fold.queries) * len(branch) * (1 + plan.needs_shares * len(plan.train.labels))
     size, ks = max(PREDICTION_BYTES // per_k, 1), np.array(plan.spec.k)
     return [ks[start : start + size] for start in range(0, len(ks), size)]
 
@@ -98,7 +88,7 @@ def _blocks(fold: Fold, pieces: int) -> list[slice]:
     return [slice(i * queries // count, (i + 1) * queries // count) for i in range(count)]
 
 
-def _outcomes(plan: Plan, branch: list[int], results: list[list[Any]]) -> Iterator[Outcome]:
+def _outcomes(plan: Plan, branch: Branch, results: list[list[Any]]) -> Iterator[Outcome]:
     for place, index in enumerate(branch):
         own = [[r[place] if isinstance(r, list) else r for r in passes] for passes in results]
         errors = [r for passes in own for r in passes if isinstance(r, PluginError)]

@@ -14,22 +14,24 @@ class Kept:
         self.folder = home / ".knnlab"
 
     def prepare(self) -> None:
-        try:
-            self.folder.mkdir(exist_ok=True)
-        except OSError as error:
+        if not self.write(".gitignore", "*\n"):
             raise UserError(
-                f"cannot make {self.folder}, for the report and for results that the tracking "
-                f"store misses: {error.strerror}. Run from a folder that you can write to."
-            ) from None
-        self._write(".gitignore", "*\n")
+                f"cannot write in {self.folder}, for the report and for results that the tracking "
+                "store misses. Run from a folder that you can write to."
+            )
 
-    def put(self, key: str, outcome: Outcome) -> bool:
-        """Whether it could be kept."""
-        with suppress(UserError):
-            self.prepare()
-            self._write(f"{key}.json", json.dumps(outcome.to_plain()))
-            return True
-        return False
+    def write(self, name: str, text: str) -> str | None:
+        """The file's path, or None if it could not be written."""
+        with suppress(OSError, UserError):
+            self.folder.mkdir(exist_ok=True)
+            (self.folder / ".gitignore").write_text("*\n")
+            with whole_file(self.folder / name) as file:
+                file.write(text.encode())
+            return str(self.folder / name)
+        return None
+
+    def put(self, key: str, outcome: Outcome) -> str | None:
+        return self.write(f"{key}.json", json.dumps(outcome.to_plain()))
 
     def get(self, key: str, index: int) -> Outcome | None:
         with suppress(OSError, ValueError):
@@ -39,14 +41,3 @@ class Kept:
     def drop(self, key: str) -> None:
         with suppress(OSError):
             (self.folder / f"{key}.json").unlink()
-
-    def report(self, sweep: str, page: str) -> str | None:
-        with suppress(UserError):
-            self.prepare()
-            return str(self._write(f"report-{sweep}.html", page))
-        return None
-
-    def _write(self, name: str, text: str) -> Path:
-        with whole_file(self.folder / name) as file:
-            file.write(text.encode())
-        return self.folder / name

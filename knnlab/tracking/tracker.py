@@ -89,7 +89,7 @@ class Tracker:
         if self._failure:
             result.undelivered = self._undelivered(self._failure)
         if not result.report:
-            result.report = self.kept.report(self.sweep, page)
+            result.report = self.kept.write(f"report-{self.sweep}.html", page)
 
     def leave(self) -> None:
         """If the sweep was stopped in the middle of a write, keep the result and close the run."""

@@ -115,8 +115,11 @@ def test_a_broken_file_is_refused_with_its_line(tmp_path, text, message):
 def test_rows_know_their_lines_and_their_text(tmp_path):
     table = Read(save(tmp_path, 'Title\n\na,b,c\n# note\n1.50,"x\n\n# y",0\n\n02.5, z,0\n')).table
     assert [table.where(row) for row in range(len(table))] == ["t.csv:5", "t.csv:9"]
-    assert table.written(["A", "b"]).to_pydict() == {"a": ["1.50", "02.5"], "b": ["x\n\n# y", " z"]}
-    assert table.written(rows=[1]).to_pylist() == [{"a": "02.5", "b": " z", "c": "0"}]
+    assert table.written().select(["a", "b"]).to_pydict() == {
+        "a": ["1.50", "02.5"],
+        "b": ["x\n\n# y", " z"],
+    }
+    assert table.written().to_pylist()[1:] == [{"a": "02.5", "b": " z", "c": "0"}]
 
 
 @pytest.mark.parametrize(

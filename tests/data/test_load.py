@@ -43,8 +43,8 @@ def test_every_kind_of_frame_gives_the_same_columns(holder, repeats):
     read = Read(HOLDERS[holder]({name: cells * repeats for name, (cells, _) in COLUMNS.items()}))
     assert read.values == {name: values * repeats for name, (_, values) in COLUMNS.items()}
     assert (read.kinds, read.notices) == ("nnccddnn", [])
-    assert read.table.where(1) == "the frame, row 1"
-    assert read.table.written(["word"], [1, 0]).to_pydict() == {"word": [None, "a"]}
+    assert read.table.where(1) == ("the values" if holder == "dicts" else "the frame") + ", row 1"
+    assert read.table.written()["word"].to_pylist()[:2] == ["a", None]
 
 
 def test_arrays_and_lists_have_numbered_columns():

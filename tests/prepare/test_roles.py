@@ -3,15 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from harness import PENGUINS, scores, sweep, table, write
+from harness import PENGUINS, said, scores, sweep, table, write
 
 from knnlab import UserError
 
 NOISE = np.random.default_rng(0).normal(size=(200, 2))
-
-
-def said(result, text):
-    return any(text in notice for notice in result.notices)
 
 
 @pytest.mark.parametrize(

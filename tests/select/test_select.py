@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from harness import PENGUINS, sweep, table, write
+from harness import PENGUINS, said, sweep, table, write
 from sklearn.dummy import DummyRegressor
 from sklearn.model_selection import PredefinedSplit, cross_val_score
 
@@ -12,10 +12,6 @@ from knnlab import UserError
 RANDOM = np.random.default_rng(0)
 X = RANDOM.uniform(size=(400, 2))
 SIGNAL = table(X, np.sin(6 * X[:, 0]) + X[:, 1] + RANDOM.normal(0, 0.4, 400))
-
-
-def said(result, text):
-    return any(text in notice for notice in result.notices)
 
 
 def test_the_best_score_wins_in_either_direction():

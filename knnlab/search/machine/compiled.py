@@ -11,12 +11,18 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
-class Compiled(Generic[P, R]):
-    """A function that is compiled at its first call. `py_func` is the plain one."""
+class compiled(Generic[P, R]):
+    """Compile a function of numbers and arrays to machine code, at its first call.
+
+    It releases the GIL, so `spread` can run it on every core. It divides by zero as NumPy does,
+    and does not check indices. It may call other `@compiled` functions by their global names.
+    The code is kept on disk, unless the function is a closure, was not imported from a file
+    (a local plugin), or no cache folder is writable.
+    """
 
     def __init__(self, function: Callable[P, R]) -> None:
         functools.update_wrapper(self, function)
-        self.py_func = function
+        self.py_func = function  # the plain one
 
     @functools.cached_property
     def dispatcher(self) -> Any:
@@ -36,17 +42,6 @@ class Compiled(Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         result: R = self.dispatcher(*args, **kwargs)
         return result
-
-
-def compiled(function: Callable[P, R]) -> Compiled[P, R]:
-    """Compile a function of numbers and arrays to machine code, at its first call.
-
-    It releases the GIL, so `spread` can run it on every core. It divides by zero as NumPy does,
-    and does not check indices. It may call other `@compiled` functions by their global names.
-    The code is kept on disk, unless the function is a closure, was not imported from a file
-    (a local plugin), or no cache folder is writable.
-    """
-    return Compiled(function)
 
 
 def plain_function(function: object) -> FunctionType:

@@ -20,7 +20,7 @@ from numba.extending import intrinsic
 
 from knnlab.errors import UserError
 from knnlab.plugins.plugin import Step
-from knnlab.search.machine.compiled import Compiled, plain_function
+from knnlab.search.machine.compiled import compiled, plain_function
 from knnlab.search.machine.jit import code_print, digest, global_names, jit
 
 _ROW = types.Array(types.float64, 1, "C", readonly=True)
@@ -143,7 +143,7 @@ def _jitted(function: FunctionType, checked: bool, done: dict[Any, Any]) -> Any:
 
 def _helper(value: Any) -> FunctionType | None:
     """`value` as a plain function, unless Numba has its own version of it."""
-    value = value.py_func if isinstance(value, Compiled) else value
+    value = value.py_func if isinstance(value, compiled) else value
     if isinstance(value, FunctionType):
         package = (value.__module__ or "").partition(".")[0]
         return None if package in ("numpy", "numba") else value
