@@ -19,6 +19,10 @@ MAX_ROWS = 2**31 - 1024  # kernels number rows with int32
 # of a first try, long before another kernel would be compiled.
 SMALL_WORK, SMALL_TABLE_WORK = 1e6, 1e7
 
+# Until glibc has seen a block this large freed, it gives each search's memory back to the system,
+# and faulting that in again takes a fifth of a sweep. This one is never touched, so it is free.
+np.empty(30_000_000, np.uint8)
+
 
 class Index:
     """Searches `reference`: C-contiguous, finite float64 (rows, columns), never changed.

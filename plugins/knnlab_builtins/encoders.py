@@ -13,6 +13,7 @@ from knnlab import Array, Registry, Scaled, UserError
 
 Encode = Callable[[Array], Array]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+_CONSTANT = Scaled(0.0, np.inf)  # a constant column must add nothing to any distance
 
 
 def identity(train: Array) -> Encode:
@@ -23,7 +24,7 @@ def identity(train: Array) -> Encode:
 def min_max(train: Array) -> Encode:
     """Scale the training range to 0..1."""
     low, high = train.min(), train.max()
-    return _scaled(train, low, high - low)
+    return Scaled(low, high - low) if low < high else _CONSTANT
 
 
 def z_score(train: Array) -> Encode:
@@ -143,9 +144,7 @@ def target_mean(
 
 
 def _scaled(train: Array, centre: float, scale: float) -> Encode:
-    if train.min() == train.max():  # a constant column must add nothing to any distance
-        return Scaled(0.0, np.inf)
-    return Scaled(centre, scale)
+    return Scaled(centre, scale) if train.min() < train.max() else _CONSTANT
 
 
 def _look_up(numbers: Mapping[str, float], column: Array, unseen: float) -> Array:
