@@ -21,7 +21,7 @@ from knnlab.spec.document import Document, read_document
 from knnlab.sweep.plan import digest
 from knnlab.tracking import embedded
 from knnlab.tracking.address import Address, locate
-from knnlab.tracking.layout import CURVE, KEY, ROWS, SCORES, spec_place
+from knnlab.tracking.layout import ALONE, CURVE, KEY, ROWS, SCORES, spec_place
 from knnlab.tracking.quiet import quietly
 from knnlab.tracking.store import Store, StoreError, open_store, pages
 
@@ -135,7 +135,10 @@ def _model_of_run(store: Store, run_id: str) -> tuple[str, Any]:
     if "k" not in run.data.metrics:
         raise UserError(f"the run {run_id} has no score, and so no k to predict with.")
     if ROWS not in run.data.tags:
-        raise UserError(f"the sweep of the run {run_id} has not ended. `--resume` finishes it.")
+        raise UserError(
+            f"the run {run_id} names no winner whose rows it could use. If its sweep was stopped, "
+            f"`--resume` it. Or add this to `knnlab run`: {run.data.tags[ALONE]}"
+        )
     return run.data.tags[ROWS], store.read_json(run_id, SCORES)["candidate"]
 
 

@@ -188,3 +188,15 @@ def test_a_reused_run_borrows_the_rows_of_its_latest_sweep(here):
     assert client().get_run(last).data.tags["knnlab.rows_from"] == again.model_uri
     (here / "train.csv").unlink()
     assert (knnlab.load(last).predict_proba(here / "test.csv") == expected).all()
+
+
+def test_a_run_of_an_unfinished_sweep_says_how_to_get_its_model(here):
+    def stop(done, total):
+        if done == total:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        knnlab.run(project(here), on_progress=stop)
+    [run, _] = client().search_runs([client().get_experiment_by_name("exp").experiment_id])
+    with pytest.raises(UserError, match=r"--resume.* --set distance=euclidean"):
+        knnlab.load(run.info.run_id)
