@@ -56,9 +56,8 @@ def make_folds(
         places[train] = 0
         train = tie_order(data, np.flatnonzero(places == 0), spec.ties)
         places[train] = np.arange(len(train))
-        folds.append(
-            Fold("cv", train, queries, own if (own := places[queries]).max() >= 0 else None)
-        )
+        own = places[queries]
+        folds.append(Fold("cv", train, queries, own if own.max() >= 0 else None))
     _notice_absent_levels(data, folds)
     everything = tie_order(data, np.arange(len(data)), spec.ties)
     if test is not None:
@@ -113,9 +112,8 @@ def _checked(splitter: Step, pair: Any, rows: int) -> tuple[Array, Array]:
 def _notice_absent_levels(data: Dataset, folds: list[Fold]) -> None:
     if data.labels and folds:
         sides = (side for fold in folds for side in (fold.train, fold.queries))
-        least = np.min(
-            [np.bincount(data.targets[s], None, len(data.labels)) for s in sides], axis=0
-        )
+        sizes = [np.bincount(data.targets[side], minlength=len(data.labels)) for side in sides]
+        least = np.min(sizes, axis=0)
         if rare := [data.labels[code] for code in np.flatnonzero(least <= folds[0].leaves_out)]:
             notice(
                 f"Some folds lack the classes {listing(rare)}, which have too few rows. That "

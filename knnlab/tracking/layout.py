@@ -8,7 +8,7 @@ import os
 import platform
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
@@ -18,7 +18,7 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Metric
 
 from knnlab import __version__
 from knnlab.model.recipe import Recipe
-from knnlab.select.ranking import chosen
+from knnlab.select.ranking import Standing, chosen
 from knnlab.sweep.plan import Plan, digest
 from knnlab.sweep.score import Outcome, score_name
 
@@ -80,6 +80,7 @@ class Layout:
     def tags(self, outcome: Outcome) -> dict[str, str]:
         """Those that make a run, new or reused, part of this sweep."""
         index = outcome.index
+        failed = {self.rank: "failed", ERROR: cut(outcome.error)} if outcome.error else {}
         return self._shared_tags | {
             "mlflow.runName": cut(self.plan.title(index), 250),
             "mlflow.runColor": colour(index),
@@ -87,7 +88,19 @@ class Layout:
             KEY: self.plan.key(index),
             WINNER: "false",
             ALONE: cut(self._alone(outcome)),
+            **failed,
         }
+
+    def ranks(self, standings: Sequence[Standing], model_uri: str) -> Iterator[dict[str, str]]:
+        """The tags that each gets once the sweep has ended. The UI sorts text, hence the zeros."""
+        for place, standing in enumerate(standings):
+            verdict = " level with 1st" * standing.level if place else " winner"
+            yield {
+                self.rank: f"{place + 1:0{len(str(len(standings)))}}{verdict}",
+                WINNER: str(place == 0).lower(),
+                ROWS: model_uri,
+                "mlflow.runColor": colour(place),
+            }
 
     def _alone(self, outcome: Outcome) -> str:
         """The options that narrow the sweep to this candidate, and so make it the winner."""

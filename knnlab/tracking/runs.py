@@ -8,18 +8,7 @@ from mlflow.entities import Run
 from knnlab.select.ranking import Standing
 from knnlab.sweep.score import Outcome
 from knnlab.tracking import owner
-from knnlab.tracking.layout import (
-    DATA,
-    ERROR,
-    KEY,
-    ROWS,
-    SCORES,
-    SWEEP,
-    WINNER,
-    Layout,
-    colour,
-    cut,
-)
+from knnlab.tracking.layout import DATA, KEY, SCORES, SWEEP, Layout
 from knnlab.tracking.store import Store, StoreError, pages, racing
 
 _AT_ONCE = 100  # runs updated in one go; other writers of an embedded store wait that long
@@ -37,8 +26,6 @@ class Runs:
         """A run is FINISHED only once it is whole."""
         layout, index, now = self.layout, outcome.index, int(time.time() * 1000)
         tags = layout.tags(outcome) | {owner.OWNER: owner.signature()}
-        if outcome.error:
-            tags |= {layout.rank: "failed", ERROR: cut(outcome.error)}
         with self.store.writing() as client:
             run_id = client.create_run(self.experiment_id, now, tags).info.run_id
             note = {} if outcome.error else {_NOTE: f"`knnlab predict {run_id} NEW.csv`"}
@@ -83,19 +70,9 @@ class Runs:
                     client.delete_run(run.info.run_id)
 
     def rank(self, standings: Sequence[Standing], model_uri: str) -> None:
-        """The UI sorts tags as text, hence the zeros. The winner goes last, to seal the sweep."""
-        digits = len(str(len(standings)))
-        updates: list[_Update] = []
-        for place, standing in enumerate(standings):
-            verdict = " winner" if place == 0 else " level with 1st" * standing.level
-            tags = {
-                self.layout.rank: f"{place + 1:0{digits}}{verdict}",
-                WINNER: str(place == 0).lower(),
-                ROWS: model_uri,
-                "mlflow.runColor": colour(place),
-            }
-            updates.append((self.ids[standing.outcome.index], {}, tags))
-        self._update(updates[::-1])
+        """The winner goes last, to seal the sweep."""
+        ranks = zip(standings, self.layout.ranks(standings, model_uri), strict=True)
+        self._update([(self.ids[s.outcome.index], {}, tags) for s, tags in ranks][::-1])
 
     def _update(self, updates: Sequence[_Update]) -> None:
         for start in range(0, len(updates), _AT_ONCE):
