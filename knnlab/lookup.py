@@ -29,11 +29,12 @@ def load(model: str | Path, tracking_uri: str | None = None) -> Model:
         return _open(model, path)
     if not (is_uri := re.match(r"[a-z][a-z0-9+-]+:/", str(model))) and not path.exists():
         raise UserError(f"there is no {model}. A model is a spec, a run ID, a URI or a folder.")
-    name = None if is_uri else validate(read_document(path)).name
+    spec = None if is_uri else read_document(path)
+    name = validate(spec).name if spec else ""  # a mistake in it is told before MLflow loads
 
     from knnlab.tracking.models import fetch, latest_winner
 
-    uri = str(model) if name is None else latest_winner(name, path, tracking_uri)
+    uri = latest_winner(name, path, spec.data, tracking_uri) if spec else str(model)
     with TemporaryDirectory() as scratch:
         return _open(model, *fetch(uri, tracking_uri, Path(scratch)))
 

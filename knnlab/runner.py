@@ -42,7 +42,8 @@ def run(
     with collecting(on_notice) as notices, ExitStack() as stack:
         plan = make_plan(read_experiment(spec, overrides), data, test)
         doubt_data(plan)
-        executor, tracker = Executor(bench := Bench(plan)), None
+        bench = Bench(plan)
+        executor, tracker = Executor(bench), None
         if track:
             from knnlab.tracking.tracker import tracking
 

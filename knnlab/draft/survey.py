@@ -46,8 +46,7 @@ def survey(table: Table, target_name: str, task: Task | None, drop: Sequence[str
     for name in [name for name in table.names if name != target.name and name not in dropped]:
         with collecting() as guesses:  # of no interest, if the column goes
             [column] = type_columns(table, [name])
-        reason = "an identifier: the saved row labels" if is_index(table, column) else unfit(column)
-        if reason := "empty" if column.missing.all() else reason:
+        if reason := _why_dropped(table, column):
             notice(f"Dropped column {name!r}, which is {reason}.")
             dropped[name] = reason
         else:
@@ -57,6 +56,12 @@ def survey(table: Table, target_name: str, task: Task | None, drop: Sequence[str
     if not features:
         raise UserError(f"{table.name} has no column left to predict {target.name!r} from.")
     return Survey(int(np.count_nonzero(~target.missing)), target, task, why, features, dropped)
+
+
+def _why_dropped(table: Table, column: Column) -> str | None:
+    if column.missing.all():
+        return "empty"
+    return "an identifier: the saved row labels" if is_index(table, column) else unfit(column)
 
 
 def _target(table: Table, name: str, task: Task | None) -> tuple[Column, Task, str]:

@@ -11,6 +11,7 @@ import numpy as np
 from knnlab.arrays import Array
 from knnlab.errors import PluginError
 from knnlab.model.fitted import Fitted
+from knnlab.model.flags import Doubter
 from knnlab.predict.near import Near
 from knnlab.prepare.dataset import Rows
 
@@ -47,12 +48,13 @@ class Explanation:
         return asdict(self)
 
 
-def explain(model: Fitted, query: Rows, flags: str) -> Explanation:
+def explain(model: Fitted, query: Rows, doubter: Doubter) -> Explanation:
     train, labels = model.train, model.train.labels
     encoded = model.encoding(query, np.arange(1))
     [batch] = model.batches(encoded)
     found = model.aggregate(batch.near, batch.sizes)
     near = batch.near.cut(int(batch.sizes[0, 0]))
+    [flags] = doubter.flags(query, near.distances[:, model.recipe.k - 1])
     positions = model.searcher.train[near.rows[0]]
     answer = found.values[0, 0] if found.shares is None else found.shares[0, 0]
     weights = _weights(model, near, answer)

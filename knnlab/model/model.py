@@ -50,8 +50,7 @@ class Model(Fitted):
 
     def explain(self, data: Any, row: int = 0) -> Explanation:
         """The neighbours and the arithmetic behind the prediction for one row of `data`."""
-        rows = self.read(data, row)
-        return explain(self, rows, self.doubter.flags(rows, self.answer(rows).reach)[0])
+        return explain(self, self.read(data, row), self.doubter)
 
     def columns_for(self, rows: Rows, interval: float | None = None) -> dict[str, Array]:
         margin = None if interval is None else self.margin(interval)
@@ -62,9 +61,8 @@ class Model(Fitted):
             names = (f"probability_{label}" for label in self.classes)
             columns |= zip(names, answers.shares.T, strict=True)
         if margin is not None:
-            columns["lower"], columns["upper"] = (
-                self.decoded(values + m) for m in (-margin, margin)
-            )
+            columns["lower"] = self.decoded(values - margin)
+            columns["upper"] = self.decoded(values + margin)
         return columns | {"flags": self.doubter.flags(rows, answers.reach)}
 
     def margin(self, coverage: float) -> float:

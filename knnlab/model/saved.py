@@ -74,7 +74,8 @@ def open_model(folder: Path, candidate: Mapping[str, Any] | None = None) -> Mode
     if candidate:
         return Model(recipe, train)
     model = Model(recipe, train, arrays.get("learned"), arrays.get("errors"))
-    now, then = _probe(model), arrays.get("probe", _probe(model))
+    now = _probe(model)
+    then = arrays.get("probe", now)
     if now.shape != then.shape or not np.allclose(now, then):
         notice(
             "This model's plugins, fitted again, give other rows than when it was saved, so its "

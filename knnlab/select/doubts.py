@@ -62,11 +62,12 @@ def _doubt_duplicates(plan: Plan) -> None:
     if np.count_nonzero(np.diff(np.sort(hashes)) == 0) < min(map(len, plan.tables)) / 200:
         return
     ids = np.unique(hashes, return_inverse=True)[1]
-    for part, start, name in ("cv", 0, "validation"), ("test", len(plan.train), "test"):
-        twinned = np.zeros(len(plan.tables[-1 if start else 0]), bool)
+    parts = ("cv", "validation", ids[: len(plan.train)]), ("test", "test", ids[len(plan.train) :])
+    for part, name, queried in parts[: len(plan.tables)]:
+        twinned = np.zeros(len(queried), bool)
         for fold in [fold for fold in plan.folds if fold.part == part]:
             copies = np.bincount(ids[fold.train], minlength=len(ids))
-            twinned[fold.queries] |= copies[ids[start + fold.queries]] > fold.leaves_out
+            twinned[fold.queries] |= copies[queried[fold.queries]] > fold.leaves_out
         if twinned.mean() >= 0.01:
             notice(
                 f"{count(twinned.sum(), f'{name} row')} ({twinned.mean():.0%} of all) had an exact "

@@ -96,7 +96,8 @@ def _read_file(path: Path) -> Document:
     if len(raw) > MAX_BYTES:
         raise UserError(f"{path}: a spec holds at most {MAX_BYTES:,} bytes. {start}")
     places: dict[Keys, str] = {}
-    data = (encoding := encoding_of(raw)) and parse(raw.decode(encoding), str(path), places)
+    encoding = encoding_of(raw)
+    data = parse(raw.decode(encoding), str(path), places) if encoding else None
     if not isinstance(data, dict):
         raise UserError(f"{path}:1: this is not a spec, which has lines like `k: 5`. {start}")
     return Document(data, path, places)

@@ -14,17 +14,19 @@ class Kept:
         self.folder = home / ".knnlab"
 
     def prepare(self) -> None:
-        if not self.write(".gitignore", "*\n"):
+        try:
+            self.folder.mkdir(exist_ok=True)
+            (self.folder / ".gitignore").write_text("*\n")
+        except OSError as error:
             raise UserError(
-                f"cannot write in {self.folder}, for the report and for results that the tracking "
-                "store misses. Run from a folder that you can write to."
-            )
+                f"cannot make {self.folder}, for the report and for results that the tracking "
+                f"store misses: {error.strerror}. Run from a folder that you can write to."
+            ) from None
 
     def write(self, name: str, text: str) -> str | None:
         """The file's path, or None if it could not be written."""
-        with suppress(OSError, UserError):
-            self.folder.mkdir(exist_ok=True)
-            (self.folder / ".gitignore").write_text("*\n")
+        with suppress(UserError):
+            self.prepare()
             with whole_file(self.folder / name) as file:
                 file.write(text.encode())
             return str(self.folder / name)

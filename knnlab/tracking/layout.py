@@ -52,10 +52,10 @@ class Layout:
     @property
     def headline(self) -> list[str]:
         """The metrics at a run's chosen k, most telling first."""
-        names = [self.score(part, key) for part, key in self.plan.scores]
-        names.insert(len(names) // len(self.scores), "k")  # after the choosing scorer's
-        names.insert(1, self.score(f"{self.plan.part}_se"))
-        return names
+        plan = self.plan
+        first, *others = (self.score(part) for part, key in plan.scores if key == plan.scorer)
+        rest = (self.score(part, key) for part, key in plan.scores if key != plan.scorer)
+        return [first, self.score(f"{plan.part}_se"), *others, "k", *rest]
 
     def metrics(self, outcome: Outcome, time: int) -> list[Metric]:
         """Scores at the chosen k stand apart, since MLflow's tables show a curve's last point."""

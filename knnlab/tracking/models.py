@@ -17,7 +17,7 @@ from knnlab.errors import UserError
 from knnlab.model.model import Model
 from knnlab.model.saved import save
 from knnlab.notices import notice
-from knnlab.spec.document import Document, read_document
+from knnlab.spec.document import Document
 from knnlab.sweep.plan import digest
 from knnlab.tracking import embedded
 from knnlab.tracking.address import Address, locate
@@ -64,10 +64,12 @@ def log_model(
     return str(logged.model_uri)
 
 
-def latest_winner(experiment_name: str, spec_path: Path, tracking_uri: str | None) -> str:
+def latest_winner(
+    experiment_name: str, spec_path: Path, written: Mapping[str, Any], tracking_uri: str | None
+) -> str:
     """The URI of the model that this spec's last finished sweep chose."""
     address = locate(tracking_uri)
-    place, settings = spec_place(spec_path, address.file), digest(read_document(spec_path).data)
+    place, settings = spec_place(spec_path, address.file), digest(written)
     with open_store(address) as store:
         experiment = store.find_experiment(experiment_name)
         with store.working() as client:
@@ -110,7 +112,9 @@ def fetch(uri: str, tracking_uri: str | None, scratch: Path) -> tuple[Path, Any]
                         location = client.get_logged_model(name).artifact_location
                 if address.file:
                     location = embedded.present_location(address.file, location)
-                found = download_artifacts(location, None, None, str(scratch), client.tracking_uri)
+                found = download_artifacts(
+                    location, dst_path=str(scratch), tracking_uri=client.tracking_uri
+                )
                 return Path(found), candidate
         except StoreError as error:
             raise UserError(

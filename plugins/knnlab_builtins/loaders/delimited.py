@@ -31,7 +31,8 @@ def csv(
     if footer:  # cut here, since a footer seldom has as many cells as a row
         records = records[: max(1, len(records) - footer)]
     table, blanks = cells_and_blanks(records)
-    missing, totals = blanks if missing is None else missing, None if footer is None else 0
+    missing = blanks if missing is None else missing
+    totals = None if footer is None else 0
     return Cells(
         table, records.lines, header, names, totals, records.separator, decimal, dates, missing
     )

@@ -19,19 +19,19 @@ MAX_BYTES = 4 << 30
 def read_utf8(path: Path, encoding: str | None = None) -> bytes:
     """The file's text as UTF-8, with no byte-order mark and a line feed after every line."""
     data = _read_bytes(path)
-    found = encoding or encoding_of(data)
-    if not encoding and (found is None or (found != "utf_16" and b"\0" in data[:4])):
+    if encoding:
+        try:
+            data = data.decode(encoding).encode()
+        except (UnicodeError, LookupError) as error:
+            raise UserError(f"{path.name}: {error}. Mend the loader option `encoding`.") from None
+    elif (found := encoding_of(data)) is None or (found != "utf_16" and b"\0" in data[:4]):
         raise UserError(
             f"{path.name} is not text in UTF-8, UTF-16 or cp1252. "
             "Name its `loader`, or set the loader option `encoding`."
         )
-    if encoding or found != "utf_8":
-        try:
-            data = data.decode(str(found)).encode()
-        except (UnicodeError, LookupError) as error:
-            raise UserError(f"{path.name}: {error}. Mend the loader option `encoding`.") from None
-        if not encoding:
-            notice(f"{path.name}: read as {found}. The option `encoding` overrides that.")
+    elif found != "utf_8":
+        data = data.decode(found).encode()
+        notice(f"{path.name}: read as {found}. The option `encoding` overrides that.")
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     data = data.removeprefix(BOM_UTF8)

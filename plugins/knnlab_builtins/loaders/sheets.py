@@ -1,6 +1,5 @@
 """Spreadsheets, through calamine."""
 
-from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -26,19 +25,19 @@ def xlsx(
     import python_calamine as calamine
 
     content = BytesIO(path.read_bytes())
+    merges = path.suffix.lower() != ".ods"  # calamine has none to give for OpenDocument
     try:
         book = calamine.CalamineWorkbook.from_filelike(content)
-        found = _sheet(path.name, book, sheet, merges=path.suffix.lower() != ".ods")
+        found = _sheet(path.name, book, sheet, merges)
         grid = found.to_python(False, preserve_errors=True) if found.height else []
     except calamine.CalamineError as error:
         raise UserError(
             f"{path.name} is no workbook: {error}. Save it again, or name its `loader`."
         ) from None
 
-    with suppress(calamine.CalamineError):  # it has no merged cells to give for OpenDocument
-        for (top, left), (bottom, right) in found.merged_cell_ranges:
-            for row in grid[top + 1 : bottom + 1] if left == right else ():
-                row[left : left + 1] = grid[top][left : left + 1]
+    for (top, left), (bottom, right) in found.merged_cell_ranges if merges else ():
+        for row in grid[top + 1 : bottom + 1] if left == right else ():
+            row[left : left + 1] = grid[top][left : left + 1]
 
     def value(cell: Any) -> Any:
         if isinstance(cell, float):  # a workbook has no other kind of number
