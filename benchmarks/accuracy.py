@@ -20,12 +20,12 @@ from sklearn import compose, ensemble, impute, model_selection, neighbors, pipel
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
 
 import knnlab
-from knnlab.data.infer import type_columns
-from knnlab.data.load import load_table
+from knnlab.data.screen import unfit
 from knnlab.draft.write import write_spec
+from knnlab.io.infer import type_columns
+from knnlab.io.load import load_table
 from knnlab.notices import collecting
 from knnlab.plugins.discovery import load_registry
-from knnlab.prepare.screen import unfit
 
 # name: (file, target). The halves were fixed before any result was seen, and every constant and
 # grid was chosen on the development half alone.

@@ -19,8 +19,8 @@ from features import table
 from timing import best_of, hardware
 
 import knnlab
-from knnlab.data.infer import type_columns
-from knnlab.data.load import load_table
+from knnlab.io.infer import type_columns
+from knnlab.io.load import load_table
 from knnlab.plugins.discovery import load_registry
 from knnlab.sklearn import KNNRegressor
 

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.csv
 from timing import best_of
 
-from knnlab.data.infer import type_columns
-from knnlab.data.load import load_table
+from knnlab.io.infer import type_columns
+from knnlab.io.load import load_table
 from knnlab.notices import collecting
 from knnlab.plugins.discovery import load_registry
 

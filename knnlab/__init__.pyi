@@ -1,23 +1,23 @@
 from . import testing as testing
 from .arrays import Array as Array
-from .data.table import Cells as Cells
 from .errors import PluginError as PluginError
 from .errors import UserError as UserError
+from .io.table import Cells as Cells
 from .lookup import load as load
 from .model.explain import Explanation as Explanation
 from .model.model import Model as Model
 from .notices import notice as notice
+from .pipeline.near import Near as Near
 from .plugins.discovery import hookimpl as hookimpl
 from .plugins.registry import Registry as Registry
 from .plugins.scaled import Scaled as Scaled
-from .predict.near import Near as Near
 from .runner import run as run
 from .search.machine.compiled import compiled as compiled
 from .search.machine.threads import spread as spread
 from .search.nearest import nearest as nearest
 from .search.project import project as project
-from .select.result import Candidate as Candidate
-from .select.result import Result as Result
 from .text import encoding_of as encoding_of
+from .tune.result import Candidate as Candidate
+from .tune.result import Result as Result
 
 __version__: str

@@ -7,16 +7,16 @@ from typing import Any
 
 from knnlab.errors import PluginError, UserError, count
 from knnlab.notices import collecting, notice
-from knnlab.select.baseline import no_skill
-from knnlab.select.doubts import doubt_data, doubt_scores, doubt_winner
-from knnlab.select.ranking import rank
-from knnlab.select.result import Result
 from knnlab.spec.experiment import read_experiment
-from knnlab.sweep.bench import Bench
-from knnlab.sweep.executor import Executor
-from knnlab.sweep.plan import make_plan
-from knnlab.sweep.score import Outcome
-from knnlab.sweep.tree import Progress, sweep
+from knnlab.tune.baseline import no_skill
+from knnlab.tune.bench import Bench
+from knnlab.tune.diagnostics import doubt_data, doubt_scores, doubt_winner
+from knnlab.tune.executor import Executor
+from knnlab.tune.plan import make_plan
+from knnlab.tune.ranking import rank
+from knnlab.tune.result import Result
+from knnlab.tune.score import CVResult
+from knnlab.tune.tree import Progress, sweep
 
 
 def run(
@@ -51,7 +51,7 @@ def run(
         done = tracker.resume() if tracker and resume else []
         todo = sorted(set(range(len(plan.grid))) - {outcome.index for outcome in done})
         if workers is not None or scheduler:
-            from knnlab.sweep.cluster import cluster
+            from knnlab.tune.cluster import cluster
 
             executor = stack.enter_context(cluster(plan, workers, scheduler))
         for outcome in sweep(bench, todo, executor, on_progress):
@@ -65,7 +65,7 @@ def run(
     return result
 
 
-def _select(bench: Bench, outcomes: list[Outcome], notices: list[str]) -> Result:
+def _select(bench: Bench, outcomes: list[CVResult], notices: list[str]) -> Result:
     plan = bench.plan
     failures = [outcome.error for outcome in outcomes if outcome.error]
     if not (standings := rank(plan, outcomes)):

@@ -16,13 +16,13 @@ from sklearn.utils.validation import (
 )
 
 from knnlab.arrays import Array
+from knnlab.data.roles import load_training
 from knnlab.errors import UserError
 from knnlab.model.explain import Explanation
 from knnlab.model.model import Model
 from knnlab.model.recipe import Recipe
+from knnlab.pipeline.config import expand
 from knnlab.plugins.plugin import Function, Task
-from knnlab.prepare.grid import expand
-from knnlab.prepare.roles import load_training
 from knnlab.spec.experiment import read_experiment
 
 Written = str | Mapping[str, Any] | Function | None

@@ -9,20 +9,20 @@ from typing import Any
 import numpy as np
 
 from knnlab.arrays import Array
-from knnlab.data.column import Column
-from knnlab.data.load import load_table
-from knnlab.data.table import Table
+from knnlab.data.dataset import Dataset
+from knnlab.data.folds import split
+from knnlab.io.column import Column
+from knnlab.io.load import load_table
+from knnlab.io.table import Table
+from knnlab.pipeline.aggregate import aggregate
+from knnlab.pipeline.encode import Encoding
+from knnlab.pipeline.near import Near
+from knnlab.pipeline.transform import learn, transformed
 from knnlab.plugins import returns
 from knnlab.plugins.discovery import Source
 from knnlab.plugins.options import steps
 from knnlab.plugins.plugin import Step
 from knnlab.plugins.registry import Registry
-from knnlab.predict.aggregate import aggregate
-from knnlab.predict.near import Near
-from knnlab.prepare.dataset import Dataset
-from knnlab.prepare.encode import Encoding
-from knnlab.prepare.folds import split
-from knnlab.prepare.transform import learn, transformed
 from knnlab.search.index import Index
 from knnlab.search.reference import Reference
 

@@ -5,9 +5,9 @@ from functools import cache
 import numpy as np
 from knnlab_builtins.loaders import knnlab_register
 
-from knnlab.data.infer import type_columns
-from knnlab.data.load import load_table
-from knnlab.data.match import match_columns
+from knnlab.io.infer import type_columns
+from knnlab.io.load import load_table
+from knnlab.io.match import match_columns
 from knnlab.notices import collecting
 from knnlab.plugins.options import step
 from knnlab.plugins.registry import Registry

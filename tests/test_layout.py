@@ -13,19 +13,8 @@ import knnlab
 
 # Each may import only from those before it.
 LAYERS = [
-    *(
-        "arrays",
-        "errors",
-        "notices",
-        "text",
-        "plugins",
-        "spec",
-        "data",
-        "search",
-        "prepare",
-        "predict",
-    ),
-    *("sweep", "model", "select", "report", "tracking", "draft", "runner", "lookup"),
+    *("arrays", "errors", "notices", "text", "plugins", "spec", "io", "search", "data"),
+    *("pipeline", "model", "tune", "report", "tracking", "draft", "runner", "lookup"),
     *("sklearn", "testing", "cli", "__main__"),
 ]
 

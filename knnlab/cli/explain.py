@@ -40,7 +40,7 @@ def explain(
 
 
 def _typed(pairs: list[str], features: list[str]) -> dict[str, str]:
-    from knnlab.data.table import name_key
+    from knnlab.io.table import name_key
 
     values = {}
     for pair in pairs:

@@ -40,7 +40,7 @@ def predict(
     """Write a table's rows with a prediction for each."""
     import pyarrow.parquet
 
-    from knnlab.data.write import whole_file, write_csv
+    from knnlab.io.write import whole_file, write_csv
 
     if output and (
         output.is_dir() or output.suffix.lower() not in (".csv", ".txt", ".parquet", "")

@@ -14,8 +14,8 @@ from knnlab.cli.terminal import number, say
 from knnlab.notices import collecting
 
 if TYPE_CHECKING:
-    from knnlab.select.result import Result
-    from knnlab.sweep.plan import Plan
+    from knnlab.tune.plan import Plan
+    from knnlab.tune.result import Result
 
 _SHOWN = 15  # configurations in the table
 
@@ -77,7 +77,7 @@ def run(
 
 def _dry_run(spec: Path, overrides: list[str], as_json: bool) -> None:
     from knnlab.spec.experiment import read_experiment
-    from knnlab.sweep.plan import make_plan
+    from knnlab.tune.plan import make_plan
 
     with collecting(terminal.notice) as notices, terminal.working():
         plan = make_plan(read_experiment(spec, overrides))

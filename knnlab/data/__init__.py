@@ -1,1 +1,1 @@
-"""From a file or a frame to typed columns."""
+"""From a table to a dataset: the roles of its columns, the order of its rows, and folds."""

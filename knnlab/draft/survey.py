@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from knnlab.arrays import Array
-from knnlab.data.column import Column, has_fraction
-from knnlab.data.infer import type_columns
-from knnlab.data.table import Table
+from knnlab.data.screen import is_index, unfit
+from knnlab.data.target import MANY, check_classes
 from knnlab.errors import UserError, count
+from knnlab.io.column import Column, has_fraction
+from knnlab.io.infer import type_columns
+from knnlab.io.table import Table
 from knnlab.notices import collecting, notice
 from knnlab.plugins.plugin import Task
-from knnlab.prepare.screen import is_index, unfit
-from knnlab.prepare.target import MANY, check_classes
 
 
 @dataclass(frozen=True, eq=False)

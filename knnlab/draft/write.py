@@ -12,16 +12,16 @@ from pathlib import Path
 import jinja2
 import yaml
 
-from knnlab.data.column import Column
-from knnlab.data.load import load_table
-from knnlab.data.match import read_like
+from knnlab.data.roles import find_target
+from knnlab.data.target import respellings
 from knnlab.draft.survey import Survey, survey
 from knnlab.errors import UserError
+from knnlab.io.column import Column
+from knnlab.io.load import load_table
+from knnlab.io.match import read_like
 from knnlab.plugins import options
 from knnlab.plugins.discovery import load_registry
 from knnlab.plugins.plugin import Task
-from knnlab.prepare.roles import find_target
-from knnlab.prepare.target import respellings
 from knnlab.spec.document import parse
 
 _PLAIN = re.compile(r"(\.\./)*[A-Za-z_][\w./-]*( [\w./-]+)*", re.ASCII)

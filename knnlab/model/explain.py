@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from knnlab.arrays import Array
+from knnlab.data.dataset import Rows
 from knnlab.errors import PluginError
 from knnlab.model.fitted import Fitted
 from knnlab.model.flags import Doubter
-from knnlab.predict.near import Near
-from knnlab.prepare.dataset import Rows
+from knnlab.pipeline.near import Near
 
 _TERMS = 12  # the arithmetic spells out this many
 _PROBED = 2000  # weights are found for up to this many neighbours
@@ -65,7 +65,7 @@ def explain(model: Fitted, query: Rows, doubter: Doubter) -> Explanation:
     arithmetic = _arithmetic(aggregator, targets, weights, prediction, bool(labels))
     if train.target.kind == "date":
         arithmetic += " days since 1970"
-        prediction, *targets = train.target.holding(coded).plain()
+        prediction, *targets = train.target.with_values(coded).plain()
     neighbours = [
         Neighbor(
             int(train.rows[positions[i]]),

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from knnlab.arrays import Array
-from knnlab.data.column import as_dates
+from knnlab.data.dataset import Dataset, Rows
+from knnlab.data.folds import tie_order
 from knnlab.errors import UserError
+from knnlab.io.column import as_dates
 from knnlab.model.recipe import Recipe
-from knnlab.predict.aggregate import Predictions, aggregate
-from knnlab.predict.near import Near
-from knnlab.predict.neighbours import Batch, Searcher
-from knnlab.prepare.dataset import Dataset, Rows
-from knnlab.prepare.encode import Encoding
-from knnlab.prepare.folds import tie_order
-from knnlab.prepare.transform import learn, transformed
+from knnlab.pipeline.aggregate import Predictions, aggregate
+from knnlab.pipeline.encode import Encoding
+from knnlab.pipeline.near import Near
+from knnlab.pipeline.neighbours import Batch, Searcher
+from knnlab.pipeline.transform import learn, transformed
 from knnlab.search.reference import Reference
 
 _CHUNK = 1 << 17  # rows encoded at a time

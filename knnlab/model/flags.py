@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from knnlab.arrays import Array
-from knnlab.data.column import Column
-from knnlab.predict.neighbours import Searcher
-from knnlab.prepare.dataset import Dataset, Rows
+from knnlab.data.dataset import Dataset, Rows
+from knnlab.io.column import Column
+from knnlab.pipeline.neighbours import Searcher
 
 _SAMPLE = 1000  # training rows whose own neighbours show what is usual
 _USUAL = 99  # the percentile of their k-th distances

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from knnlab.arrays import Array
-from knnlab.data.load import by_suffix
-from knnlab.data.match import read_like
+from knnlab.data.dataset import Rows
 from knnlab.errors import UserError, count
+from knnlab.io.load import by_suffix
+from knnlab.io.match import read_like
 from knnlab.model.explain import Explanation, explain
 from knnlab.model.fitted import Fitted
 from knnlab.model.flags import Doubter
 from knnlab.plugins import options
 from knnlab.plugins.plugin import Step
-from knnlab.prepare.dataset import Rows
 
 
 class Model(Fitted):

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from knnlab.pipeline.config import AFTER_ENCODING, Configuration
 from knnlab.plugins import options
 from knnlab.plugins.discovery import IN_MEMORY, Source, load_registry
 from knnlab.plugins.plugin import Function, Step, Task
 from knnlab.plugins.registry import Registry
-from knnlab.prepare.grid import AFTER_ENCODING, Configuration
 from knnlab.spec.experiment import Experiment
 
 _RULES = "k", "ties", "vote_ties", "missing", "seed"

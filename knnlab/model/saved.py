@@ -13,13 +13,13 @@ import numpy as np
 
 from knnlab import __version__
 from knnlab.arrays import Array
-from knnlab.data.column import Column
-from knnlab.data.table import Table
+from knnlab.data.dataset import Dataset
 from knnlab.errors import UserError
+from knnlab.io.column import Column
+from knnlab.io.table import Table
 from knnlab.model.model import Model
 from knnlab.model.recipe import Recipe
 from knnlab.notices import notice
-from knnlab.prepare.dataset import Dataset
 
 FORMAT = 1
 MANIFEST, ARRAYS = "knnlab.json", "arrays.npz"

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from knnlab.errors import PluginError, UserError, crash
 
 Task = Literal["regression", "classification"]
+Accepts = Literal["numeric", "categorical", "text", "vector"]
 Function = Callable[..., Any]
 
 
@@ -25,14 +26,18 @@ class Plugin:
     task: Task | None = None
     default: bool = False
     suffixes: tuple[str, ...] = ()
-    accepts: Literal["numeric", "categorical"] | None = None
+    accepts: Accepts | None = None
     norm: float | Function | None = None
     mapping: Function | None = None
     fit: Function | None = None
+    block: bool = False
+    encoder: str | None = None
     running: bool | Function = False
     weights: bool = False
+    signed: bool = False
     best: Literal["min", "max"] = "max"
     probabilities: bool = False
+    per_row: bool = False
 
     def __str__(self) -> str:
         return f"the {self.kind} {self.name!r}" + ("" if self.built_in else f" ({self.origin})")

@@ -5,18 +5,20 @@ from collections.abc import Sequence
 from typing import Any, Literal, get_args
 
 from knnlab.errors import UserError, suggest
-from knnlab.plugins.plugin import Function, Plugin, Task
+from knnlab.plugins.plugin import Accepts, Function, Plugin, Task
 
 # For each kind, in the order of the flow: its inputs, which come by position, and the context
 # that further parameters may ask for by name.
 KINDS = {
     "loader": (("path",), ()),
-    "splitter": (("rows",), ("targets", "labels", "values", "seed")),
+    "splitter": (("rows",), ("targets", "labels", "values", "features", "seed")),
     "encoder": (("train",), ("targets", "labels", "levels", "seed")),
-    "transform": (("train",), ("targets", "labels", "columns", "seed")),
+    "adjuster": (("train",), ("targets", "labels", "categories", "seed")),
+    "transform": (("train",), ("targets", "residuals", "labels", "columns", "seed")),
     "distance": (("a", "b"), ()),
     "aggregator": (("near",), ()),
-    "scorer": (("truth", "predicted"), ("labels",)),
+    "scorer": (("truth", "predicted"), ("labels", "positive_class")),
+    "baseline": (("train",), ("targets", "labels", "categories", "seed")),
 }
 
 
@@ -39,15 +41,24 @@ class Registry:
         self._add("splitter", function, default=default)
 
     def encoder(
-        self,
-        function: Function,
-        *,
-        accepts: Literal["numeric", "categorical"] | None = None,
-        default: bool = False,
+        self, function: Function, *, accepts: Accepts | None = None, default: bool = False
     ) -> None:
         """`function(train)` sees one training column and returns column -> numbers."""
-        _check("accepts", accepts, ("numeric", "categorical", None))
+        _check("accepts", accepts, (*get_args(Accepts), None))
         self._add("encoder", function, accepts=accepts, default=default)
+
+    def adjuster(self, function: Function, *, default: bool = False) -> None:
+        """`function(train)` fits an additive model of the target, and returns rows -> effects.
+
+        Rows hold the features before encoding: NaN for a gap, and a code for a category.
+        Effects are (rows, columns), or (rows, columns, classes) in log-odds. Summed over the
+        columns, they are the model's prediction.
+        """
+        self._add("adjuster", function, default=default)
+
+    def baseline(self, function: Function, *, task: Task | None = None) -> None:
+        """`function(train)` sees the rows that an adjuster does, and returns a fitted estimator."""
+        self._add("baseline", function, task=task)
 
     def transform(self, function: Function, *, default: bool = False) -> None:
         """`function(train)` sees the encoded rows and returns weights, a matrix or rows -> rows."""
@@ -60,6 +71,8 @@ class Registry:
         norm: float | Function | None = None,
         mapping: Function | None = None,
         fit: Function | None = None,
+        block: bool = False,
+        encoder: str | None = None,
         default: bool = False,
     ) -> None:
         """`function(a, b)` measures two rows, and is compiled into the search.
@@ -68,10 +81,13 @@ class Registry:
         Minkowski p-norm of a - b, or of `mapping(a) - mapping(b)`. That selects the fast searches.
         A row that `mapping` sends to NaN is always measured.
         `fit(train, columns)` returns rows -> rows; `function` then measures the rows it gives.
+        With `block`, `b` is a (columns, rows) panel, and the function returns a distance for each.
+        `encoder` names the encoder that numbers get with this distance, unless the spec names one.
         """
         if mapping and norm is None:
             raise UserError("`mapping` needs the `norm` that holds after it, such as norm=2.")
-        self._add("distance", function, norm=norm, mapping=mapping, fit=fit, default=default)
+        structure = {"norm": norm, "mapping": mapping, "fit": fit, "block": block}
+        self._add("distance", function, encoder=encoder, default=default, **structure)
 
     def aggregator(
         self,
@@ -80,16 +96,18 @@ class Registry:
         task: Task | None = None,
         running: bool | Function = False,
         weights: bool = False,
+        signed: bool = False,
         default: bool = False,
     ) -> None:
         """`function(near)` returns a prediction, or class scores, for each query.
 
         With `weights` it returns a weight for each neighbour, and knnlab takes the mean or vote.
+        Only `signed` weights may be negative.
         With `running` (or a function of the options that says so), one call serves every k:
         it answers for each prefix of the neighbours, or its weights do not depend on k.
         """
-        traits = {"task": task, "running": running, "weights": weights, "default": default}
-        self._add("aggregator", function, **traits)
+        traits = {"task": task, "running": running, "weights": weights, "signed": signed}
+        self._add("aggregator", function, default=default, **traits)
 
     def scorer(
         self,
@@ -98,15 +116,17 @@ class Registry:
         best: Literal["min", "max"],
         task: Task | None = None,
         probabilities: bool = False,
+        per_row: bool = False,
         default: bool = False,
     ) -> None:
         """`function(truth, predicted)` returns a number, of which the `best` wins.
 
         Classes come as codes or, with `probabilities`, `predicted` is (rows, classes).
+        With `per_row` it returns a number for each row, and the score is their mean.
         """
         _check("best", best, ("min", "max"))
-        traits = {"task": task, "best": best, "probabilities": probabilities, "default": default}
-        self._add("scorer", function, **traits)
+        traits = {"task": task, "best": best, "probabilities": probabilities, "per_row": per_row}
+        self._add("scorer", function, default=default, **traits)
 
     def _add(self, kind: str, function: Function, **traits: Any) -> None:
         _check("task", traits.get("task"), (*get_args(Task), None))

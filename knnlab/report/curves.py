@@ -4,8 +4,8 @@ import numpy as np
 
 from knnlab.arrays import Array
 from knnlab.report.marks import Axis, Cell, Chart, Mark, axis, band, dots, line
-from knnlab.select.result import Result
-from knnlab.sweep.plan import Plan
+from knnlab.tune.plan import Plan
+from knnlab.tune.result import Result
 
 COLOURS = 6  # the style sheet's c0 to c5
 _BANDS = 4  # more would hide each other, so then only the winner has one

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from knnlab.arrays import Array
-from knnlab.data.column import Column
-from knnlab.prepare.dataset import Dataset
+from knnlab.data.dataset import Dataset
+from knnlab.io.column import Column
 from knnlab.report.marks import Cell, Row, Sheet, figures, numbers
-from knnlab.select.result import Result
+from knnlab.tune.result import Result
 
 _MISSES = 10
 _COLUMNS = 30

@@ -11,7 +11,7 @@ from knnlab.report import fit
 from knnlab.report.curves import k_curves
 from knnlab.report.misses import worst_misses
 from knnlab.report.scores import Scores
-from knnlab.select.result import Result
+from knnlab.tune.result import Result
 
 _FOLDER = Path(__file__).parent
 _TEMPLATES = Environment(

@@ -9,9 +9,9 @@ import numpy as np
 from knnlab.errors import count
 from knnlab.report.curves import COLOURS, score_title
 from knnlab.report.marks import BLANK, Cell, Mark, Row, Sheet, axis, figures, numbers
-from knnlab.select.baseline import withstands
-from knnlab.select.ranking import Standing
-from knnlab.select.result import Result
+from knnlab.tune.baseline import withstands
+from knnlab.tune.ranking import LeaderboardRow
+from knnlab.tune.result import Result
 
 MAX_ROWS = 250  # of the leaderboard
 _SCALED = 20  # rows that set the whiskers' scale, lest the worst flatten those that matter
@@ -118,9 +118,9 @@ class Scores:
         }
         won = next(iter(ranked))
         rows: list[tuple[list[Cell], list[Cell]]] = []
-        swaps: list[Standing | None] = []
+        swaps: list[LeaderboardRow | None] = []
         for at, key in enumerate(plan.varying):
-            groups: dict[str, list[tuple[Standing, Standing | None]]] = {}
+            groups: dict[str, list[tuple[LeaderboardRow, LeaderboardRow | None]]] = {}
             for values, standing in ranked.items():
                 twin = ranked.get((*values[:at], won[at], *values[at + 1 :]))
                 groups.setdefault(values[at], []).append((standing, twin))
@@ -145,7 +145,7 @@ class Scores:
         )
         return Sheet(head, lines, caption)
 
-    def _gaps(self, standings: Sequence[Standing | None]) -> list[list[Cell]]:
+    def _gaps(self, standings: Sequence[LeaderboardRow | None]) -> list[list[Cell]]:
         """For each, its difference from the winner: as a figure, a picture and a word."""
         best = self.winner.score
         gaps = np.array([(s.score - best, s.gap_error) if s else [math.nan] * 2 for s in standings])

@@ -45,6 +45,7 @@ def _not_ks(item: Any) -> ValueError:
 
 Text = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, PathLike) else v)]
 Texts = Annotated[list[Text], BeforeValidator(_listed)]
+Files = Text | dict[str, Text]  # one file, or several side by side
 # Plugins as written. The registry checks them, since local files may add to it.
 Sweep = Annotated[list[Any], BeforeValidator(_listed), Field(min_length=1)]
 
@@ -64,14 +65,16 @@ class _Section(BaseModel):
 
 
 class Data(_Section):
-    path: Text | None = Field(None, description="The training table, relative to the spec.")
-    test: Text | None = Field(None, description="A table that is scored and never used to choose.")
+    path: Files | None = Field(None, description="The training table, relative to the spec.")
+    test: Files | None = Field(None, description="A table that is scored and never used to choose.")
     loader: Any = Field(None, description="How to read them. By default the suffix picks.")
     target: Text = Field(description="The column to predict.")
     task: Task | None = Field(None, description="Needed only where the target leaves it unclear.")
+    id: Text | None = Field(None, description="A column that names the rows, and is no feature.")
+    positive: Text | None = Field(None, description="Of two classes. By default, the rarer.")
     drop: Texts = Field([], description="Columns that are not features.")
     features: Texts | None = Field(None, description="The only columns that are features.")
-    types: dict[str, Literal["number", "date", "category"]] = Field(
+    types: dict[str, Literal["number", "date", "category", "text", "vector"]] = Field(
         {}, description="Column types, where the guess is wrong."
     )
     relabel: dict[str, str] = Field({}, description="Classes to rename, in both tables.")
@@ -80,6 +83,9 @@ class Data(_Section):
 class Encode(_Section):
     numeric: Sweep | None = Field(None, description="The encoder of numbers and dates.")
     categorical: Sweep | None = Field(None, description="The encoder of categories.")
+    text: Sweep | None = Field(None, description="The encoder of free text.")
+    vector: Sweep | None = Field(None, description="The encoder of vectors.")
+    target: Sweep | None = Field(None, description="The scale on which targets are averaged.")
     columns: dict[str, Sweep] = Field({}, description="Encoders of single columns, by name.")
 
 

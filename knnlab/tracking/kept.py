@@ -4,9 +4,9 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
-from knnlab.data.write import whole_file
 from knnlab.errors import UserError
-from knnlab.sweep.score import Outcome
+from knnlab.io.write import whole_file
+from knnlab.tune.score import CVResult
 
 
 class Kept:
@@ -32,12 +32,14 @@ class Kept:
             return str(self.folder / name)
         return None
 
-    def put(self, key: str, outcome: Outcome) -> str | None:
+    def put(self, key: str, outcome: CVResult) -> str | None:
         return self.write(f"{key}.json", json.dumps(outcome.to_plain()))
 
-    def get(self, key: str, index: int) -> Outcome | None:
+    def get(self, key: str, index: int) -> CVResult | None:
         with suppress(OSError, ValueError):
-            return Outcome.from_plain(index, json.loads((self.folder / f"{key}.json").read_bytes()))
+            return CVResult.from_plain(
+                index, json.loads((self.folder / f"{key}.json").read_bytes())
+            )
         return None
 
     def drop(self, key: str) -> None:

@@ -18,9 +18,9 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Metric
 
 from knnlab import __version__
 from knnlab.model.recipe import Recipe
-from knnlab.select.ranking import Standing, chosen
-from knnlab.sweep.plan import Plan, digest
-from knnlab.sweep.score import Outcome, score_name
+from knnlab.tune.plan import Plan, digest
+from knnlab.tune.ranking import LeaderboardRow, chosen
+from knnlab.tune.score import CVResult, score_name
 
 KEY, SWEEP, WINNER, ERROR = "knnlab.key", "knnlab.sweep", "knnlab.winner", "knnlab.error"
 DATA, ALONE, ROWS = "knnlab.data_hash", "knnlab.alone", "knnlab.rows_from"
@@ -57,7 +57,7 @@ class Layout:
         rest = (self.score(part, key) for part, key in plan.scores if key != plan.scorer)
         return [first, self.score(f"{plan.part}_se"), *others, "k", *rest]
 
-    def metrics(self, outcome: Outcome, time: int) -> list[Metric]:
+    def metrics(self, outcome: CVResult, time: int) -> list[Metric]:
         """Scores at the chosen k stand apart, since MLflow's tables show a curve's last point."""
         ks, points = self.plan.spec.k, []
         curves = [(p, key, v) for p, curve in outcome.curves.items() for key, v in curve.items()]
@@ -77,7 +77,7 @@ class Layout:
             params[rule] = str(getattr(plan.spec, rule))
         return {key: cut(value) for key, value in params.items()}
 
-    def tags(self, outcome: Outcome) -> dict[str, str]:
+    def tags(self, outcome: CVResult) -> dict[str, str]:
         """Those that make a run, new or reused, part of this sweep."""
         index = outcome.index
         failed = {self.rank: "failed", ERROR: cut(outcome.error)} if outcome.error else {}
@@ -91,7 +91,9 @@ class Layout:
             **failed,
         }
 
-    def ranks(self, standings: Sequence[Standing], model_uri: str) -> Iterator[dict[str, str]]:
+    def ranks(
+        self, standings: Sequence[LeaderboardRow], model_uri: str
+    ) -> Iterator[dict[str, str]]:
         """The tags that each gets once the sweep has ended. The UI sorts text, hence the zeros."""
         for place, standing in enumerate(standings):
             verdict = " level with 1st" * standing.level if place else " winner"
@@ -102,7 +104,7 @@ class Layout:
                 "mlflow.runColor": colour(place),
             }
 
-    def _alone(self, outcome: Outcome) -> str:
+    def _alone(self, outcome: CVResult) -> str:
         """The options that narrow the sweep to this candidate, and so make it the winner."""
         choices = self.plan.grid[outcome.index].choices
         values: dict[str, Any] = {key: choices[key].written for key in self.plan.varying}
@@ -111,7 +113,7 @@ class Layout:
         settings = (f"{k}={v if isinstance(v, str) else json.dumps(v)}" for k, v in values.items())
         return " ".join(f"--set {shlex.quote(setting)}" for setting in settings)
 
-    def scores_file(self, outcome: Outcome) -> str:
+    def scores_file(self, outcome: CVResult) -> str:
         """With the candidate's recipe, so that it can be fitted on the winner's rows."""
         plain, plan = outcome.to_plain(), self.plan
         if (at := chosen(plan, outcome)) is not None:

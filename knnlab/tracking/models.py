@@ -18,12 +18,12 @@ from knnlab.model.model import Model
 from knnlab.model.saved import save
 from knnlab.notices import notice
 from knnlab.spec.document import Document
-from knnlab.sweep.plan import digest
 from knnlab.tracking import embedded
 from knnlab.tracking.address import Address, locate
 from knnlab.tracking.layout import ALONE, CURVE, KEY, ROWS, SCORES, spec_place
 from knnlab.tracking.quiet import quietly
 from knnlab.tracking.store import Store, StoreError, open_store, pages
+from knnlab.tune.plan import digest
 
 _PLACE, _SETTINGS = "knnlab.spec", "knnlab.spec_settings"
 _CONTENT, _CROWNED = "knnlab.content", "knnlab.crowned"

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from mlflow.entities import Run
 
-from knnlab.select.ranking import Standing
-from knnlab.sweep.score import Outcome
 from knnlab.tracking import owner
 from knnlab.tracking.layout import DATA, KEY, SCORES, SWEEP, Layout
 from knnlab.tracking.store import Store, StoreError, pages, racing
+from knnlab.tune.ranking import LeaderboardRow
+from knnlab.tune.score import CVResult
 
 _AT_ONCE = 100  # runs updated in one go; other writers of an embedded store wait that long
 _NOTE = "mlflow.note.content"  # the description on a run's page
@@ -22,7 +22,7 @@ class Runs:
         self.ids: dict[int, str] = {}  # of the complete runs, by place in the grid
         self._datasets = layout.datasets()
 
-    def write(self, outcome: Outcome) -> None:
+    def write(self, outcome: CVResult) -> None:
         """A run is FINISHED only once it is whole."""
         layout, index, now = self.layout, outcome.index, int(time.time() * 1000)
         tags = layout.tags(outcome) | {owner.OWNER: owner.signature()}
@@ -35,7 +35,7 @@ class Runs:
             client.set_terminated(run_id, "FAILED" if outcome.error else "FINISHED")
         self.ids[index] = run_id
 
-    def reuse(self) -> list[Outcome]:
+    def reuse(self) -> list[CVResult]:
         """Bring the newest finished run of each configuration into this sweep."""
         layout, outcomes, updates = self.layout, [], []
         same_data = f"tags.`{DATA}` = '{layout.plan.data_digest}'"
@@ -69,7 +69,7 @@ class Runs:
                     client.set_terminated(run.info.run_id, "KILLED")
                     client.delete_run(run.info.run_id)
 
-    def rank(self, standings: Sequence[Standing], model_uri: str) -> None:
+    def rank(self, standings: Sequence[LeaderboardRow], model_uri: str) -> None:
         """The winner goes last, to seal the sweep."""
         ranks = zip(standings, self.layout.ranks(standings, model_uri), strict=True)
         self._update([(self.ids[s.outcome.index], {}, tags) for s, tags in ranks][::-1])
@@ -86,10 +86,10 @@ class Runs:
         found: Iterator[Run] = pages(search, [self.experiment_id], " AND ".join(conditions))
         return [run for run in found if KEY in run.data.tags]
 
-    def _read(self, run: Run, index: int) -> Outcome | None:
+    def _read(self, run: Run, index: int) -> CVResult | None:
         """None if its file is gone, so that it is computed again."""
         try:
-            return Outcome.from_plain(index, self.store.read_json(run.info.run_id, SCORES))
+            return CVResult.from_plain(index, self.store.read_json(run.info.run_id, SCORES))
         except StoreError:
             self.store.probe()  # unless the whole store is
             return None

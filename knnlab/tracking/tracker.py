@@ -10,13 +10,10 @@ from tempfile import TemporaryDirectory
 import pyarrow as pa
 from mlflow.utils.file_utils import local_file_uri_to_path
 
-from knnlab.data.write import write_csv
 from knnlab.errors import count
+from knnlab.io.write import write_csv
 from knnlab.notices import notice
 from knnlab.report.page import render
-from knnlab.select.result import Result
-from knnlab.sweep.plan import Plan
-from knnlab.sweep.score import Outcome
 from knnlab.tracking import owner, views
 from knnlab.tracking.address import locate
 from knnlab.tracking.kept import Kept
@@ -24,6 +21,9 @@ from knnlab.tracking.layout import REPORT, RESULTS, SPEC, Layout, spec_place
 from knnlab.tracking.models import log_model
 from knnlab.tracking.runs import Runs
 from knnlab.tracking.store import Store, StoreError, open_store
+from knnlab.tune.plan import Plan
+from knnlab.tune.result import Result
+from knnlab.tune.score import CVResult
 
 _PAUSE = 10  # a store that failed is left alone for this many times as long as the attempt took
 
@@ -51,13 +51,13 @@ class Tracker:
             self.kept.prepare()
         self.experiment_id: str = store.experiment(plan.spec.name).experiment_id
         self.runs = Runs(store, self.layout, self.experiment_id)
-        self._waiting: list[Outcome] = []  # not in the store yet
+        self._waiting: list[CVResult] = []  # not in the store yet
         self._unkept: set[int] = set()  # nor on disk
         self._failure: StoreError | None = None
         self._next_try = 0.0
         self._has_view = False
 
-    def resume(self) -> list[Outcome]:
+    def resume(self) -> list[CVResult]:
         """The configurations that need no computing: finished runs, and results that were kept."""
         self.runs.close_dead()
         outcomes = self.runs.reuse()
@@ -70,7 +70,7 @@ class Tracker:
         notice(f"Resumed with {len(outcomes):,} of {count(len(self.plan.grid), 'configuration')}.")
         return outcomes
 
-    def record(self, outcome: Outcome) -> None:
+    def record(self, outcome: CVResult) -> None:
         self._waiting.append(outcome)
         if self._failure:
             self._keep(outcome)
@@ -125,7 +125,7 @@ class Tracker:
                 )
             self._failure = error
 
-    def _keep(self, outcome: Outcome) -> None:
+    def _keep(self, outcome: CVResult) -> None:
         if not outcome.error and not self.kept.put(self.plan.key(outcome.index), outcome):
             self._unkept.add(outcome.index)
 

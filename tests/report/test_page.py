@@ -8,7 +8,7 @@ from sklearn.metrics import confusion_matrix, precision_score, recall_score
 from sklearn.model_selection import PredefinedSplit, cross_val_predict, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 
-from knnlab.sweep import held_out
+from knnlab.tune import held_out
 
 FEATURES = ["a", "b", "c"]
 FRAME, TEST = numbers().assign(fold=np.arange(150) % 5), numbers(40, seed=1)

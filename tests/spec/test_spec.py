@@ -6,7 +6,7 @@ from harness import PENGUINS, write
 
 import knnlab
 from knnlab.spec.experiment import read_experiment
-from knnlab.sweep.plan import make_plan
+from knnlab.tune.plan import make_plan
 
 DATA = f"data: {{path: {PENGUINS}, target: species}}\n"
 

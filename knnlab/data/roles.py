@@ -1,0 +1,177 @@
+"""Load an experiment's tables, and give each column and row the role that the spec means."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from knnlab.data.dataset import Dataset, usable_rows
+from knnlab.data.order import fingerprints, seeded_order
+from knnlab.data.screen import screened
+from knnlab.data.target import (
+    as_given,
+    check_classes,
+    check_test_labels,
+    infer_task,
+    with_levels,
+    without_unused_levels,
+)
+from knnlab.errors import UserError, suggest
+from knnlab.io.column import Column, Kind
+from knnlab.io.infer import type_columns
+from knnlab.io.load import load_table
+from knnlab.io.match import match_columns, positions, read_like
+from knnlab.io.table import Table
+from knnlab.notices import notice
+from knnlab.spec.experiment import Experiment
+
+
+def load_training(
+    experiment: Experiment, source: Any = None, tested: bool = False
+) -> tuple[Dataset, Column | None]:
+    """The training rows in their seeded order, and the column that the splitter goes by.
+
+    `source`, a frame or a path, stands in for the spec's `data.path`.
+    """
+    spec, document = experiment.spec, experiment.document
+    if source is None and spec.data.path is None:
+        raise document.error(("data",), "data.path is missing. It names the training table.")
+    source = _source(experiment, source, spec.data.path)
+    table = load_table(source, experiment.registry, experiment.loader)
+    features, target, split_by = _typed_by_role(experiment, table)
+    rows = usable_rows(table, features, target, spec.missing)
+    columns, width = [*features, target, *split_by], len(features)
+    del features  # so that each column is freed as it is reordered
+    hashes = fingerprints(columns if len(rows) == len(table) else [c.take(rows) for c in columns])
+    rows = rows[seeded_order(hashes, spec.seed)]
+    for index, column in enumerate(columns):
+        columns[index] = without_unused_levels(column.take(rows))
+    target = columns[width]
+    if target.kind == "category":
+        for label in () if tested else spec.data.relabel.keys() - {*target.levels}:
+            notice(f"data.relabel: there is no class {label!r}. {suggest(label, target.levels)}")
+        target = with_levels(target, (), spec.data.relabel)
+        with document.at("data", "target"):
+            check_classes(target)
+    classes = as_given(table, target, rows) if target.kind == "category" else None
+    data = Dataset(table.without_cells(), rows, columns[:width], target, classes)
+    return data, columns[-1] if split_by else None
+
+
+def load_test(experiment: Experiment, train: Dataset, source: Any = None) -> Dataset | None:
+    """The test table, read as the training table was; None if there is none to score."""
+    spec = experiment.spec
+    if source is None and spec.data.test is None:
+        return None
+    source = _source(experiment, source, spec.data.test)
+    table, features = read_like(
+        source, experiment.registry, experiment.loader, train.features, {"skip"}
+    )
+    target = find_target(table, train.features, train.target)
+    if target is None or target.missing.all():
+        notice(
+            f"{table.name} has no values of {train.target.name!r}, so it is not scored. "
+            "`knnlab predict` predicts its rows."
+        )
+        return None
+    test = Dataset(table.without_cells(), np.arange(len(table)), features, target)
+    rows = usable_rows(table, features, target, spec.missing)
+    hashes = fingerprints([column.take(rows) for column in test.columns])
+    test = test.take(rows[seeded_order(hashes, spec.seed)])
+    test.notice_unseen(train)
+    if train.labels:
+        test = replace(test, target=with_levels(test.target, train.labels, spec.data.relabel))
+        check_test_labels(table, test.target, train.labels)
+    return test
+
+
+def _source(experiment: Experiment, given: Any, path: str | None) -> Any:
+    if given is None:
+        return experiment.document.folder / Path(path or "").expanduser()
+    if experiment.loader and experiment.loader.given and not isinstance(given, str | PathLike):
+        notice(f"The options of {experiment.loader.label} are for files, and a frame was given.")
+    return given
+
+
+def find_target(table: Table, features: Sequence[Column], target: Column) -> Column | None:
+    """A later table's counterpart of the training `target`, if it has one."""
+    try:
+        positions(table, [*features, target])
+    except UserError:
+        return None
+    return match_columns(table, [target])[0]
+
+
+def _typed_by_role(
+    experiment: Experiment, table: Table
+) -> tuple[list[Column], Column, list[Column]]:
+    """The features, the target, and the splitter's column if it has one."""
+    spec, document = experiment.spec, experiment.document
+    with document.at("data", "target"):
+        target_name = table.find(spec.data.target)
+    with document.at("split"):
+        wanted = experiment.splitter.options.get("column")
+        split_names = [] if wanted is None else [table.find(wanted)]
+    names = _feature_names(experiment, table, target_name, split_names)
+    named = {}
+    for name in spec.encode.columns:
+        with document.at("encode", "columns", name):
+            if table.find(name) not in names:
+                raise UserError(f"{name!r} is not a feature, so it takes no encoder.")
+            named[table.find(name)] = name
+    types = _stated_types(experiment, table, named)
+    table.rely_on(table.positions[n] for n in (*names, target_name) if types.get(n) != "category")
+    features = type_columns(table, names, types)
+    target = _type_target(experiment, table, target_name, types)
+    split_by = type_columns(table, split_names, types) if split_names else []
+    features = screened(table, features, {*types}, {*(names if spec.data.features else named)})
+    return features, target, split_by
+
+
+def _feature_names(
+    experiment: Experiment, table: Table, target: str, split: list[str]
+) -> list[str]:
+    data, document = experiment.spec.data, experiment.document
+    key = "drop" if data.features is None else "features"
+    listed = {}
+    for index, name in enumerate(getattr(data, key)):
+        with document.at("data", key, index):
+            listed[table.find(name)] = index
+            if key == "features" and target in listed:
+                raise UserError(f"{target!r} is the target, and would give itself away. Remove it.")
+    chosen = listed if key == "features" else (name for name in table.names if name not in listed)
+    names = [name for name in chosen if name not in (target, *split)]
+    if not names:
+        raise document.error(("data", key), f"no column of {table.name} is left as a feature.")
+    return names
+
+
+def _stated_types(experiment: Experiment, table: Table, named: dict[str, str]) -> dict[str, Kind]:
+    """`data.types`, and a category wherever a column's own encoders all take categories."""
+    types: dict[str, Kind] = {}
+    for name, spelling in named.items():
+        steps = experiment.steps("encoder", "encode", "columns", spelling)
+        if all(step.plugin.accepts == "categorical" for step in steps):
+            types[name] = "category"
+    for name, kind in experiment.spec.data.types.items():
+        with experiment.document.at("data", "types", name):
+            types[table.find(name)] = kind
+    return types
+
+
+def _type_target(experiment: Experiment, table: Table, name: str, types: dict[str, Kind]) -> Column:
+    task = experiment.spec.data.task
+    if task != "classification":
+        stated: dict[str, Kind] = {name: "number"} if task and name not in types else types
+        [target] = type_columns(table, [name], stated)
+        with experiment.document.at("data", "target"):
+            task = task or infer_task(target, experiment.implied_tasks())
+    if task == "classification":
+        return type_columns(table, [name], {name: "category"})[0]
+    if experiment.spec.data.relabel or target.kind == "category":
+        key = "relabel" if experiment.spec.data.relabel else "types"
+        raise experiment.document.error(("data", key), "a regression target has no classes.")
+    return target

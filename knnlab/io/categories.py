@@ -1,0 +1,130 @@
+"""Read a column as categories: a training column's own levels, or a later one against those."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from knnlab.arrays import Array
+from knnlab.errors import count, listing
+from knnlab.io.blanks import ALWAYS, AMONG_NUMBERS, without_blanks
+from knnlab.io.column import Column, as_number, sort_levels
+from knnlab.io.frames import as_text, distinct, is_text
+from knnlab.io.numbers import looks_numeric
+from knnlab.io.table import Table, name_key
+from knnlab.notices import notice
+
+_DOUBTFUL = frozenset({"NA", "N/A", "n/a", "NaN", "nan", "NULL", "null"})
+
+
+def learn_levels(table: Table, index: int, like: Column) -> Column:
+    """`like` with the levels that the column holds, as they are written."""
+    cells = table.columns[index]
+    written, rows = _written(cells)
+    if declared := _declared(cells):
+        column = replace(like, levels=declared, ordered=True)
+    else:
+        blanks = _blanks(table, like, written)
+        levels = sort_levels(set(written) - {"", *blanks})
+        if table.stated.missing is None and (kept := _DOUBTFUL.intersection(levels)):
+            table.guess(f"{listing(sorted(kept))} is a category in column {like.name!r}", "missing")
+        column = replace(like, levels=levels, blanks=tuple(sorted({*like.blanks, *blanks})))
+    codes = _codes(column.levels)
+    return column.with_values(np.array([codes.get(word, -1) for word in written], np.int32)[rows])
+
+
+def match_levels(table: Table, index: int, like: Column) -> Column:
+    """`like` with the column's codes. Levels that it has not seen follow those that it has."""
+    written, rows = _written(table.columns[index])
+    codes = _codes(tuple(like.levels))
+    if new := {word for word in written if word and word not in codes}:
+        new -= {*like.blanks, *_blanks(table, like, new)}
+        near = _near_misses(table, index, like, new)
+        unseen = sort_levels(new - near.keys())
+        codes = codes | near | {word: code for code, word in enumerate(unseen, len(codes))}
+        like = replace(like, levels=(*like.levels, *unseen))
+    return like.with_values(np.array([codes.get(word, -1) for word in written], np.int32)[rows])
+
+
+def _written(cells: Any) -> tuple[list[str], Array]:
+    written, rows = distinct(as_text(cells))
+    # Differences that nobody can see: how an accent is stored, no-break spaces, padding with NULs.
+    plain = (unicodedata.normalize("NFC", word).replace("\xa0", " ") for word in written)
+    return [word.rstrip("\0 ") for word in plain], rows
+
+
+@lru_cache(maxsize=1024)
+def _codes(levels: tuple[str, ...]) -> dict[str, int]:
+    return {level: code for code, level in enumerate(levels)}
+
+
+def _declared(cells: Any) -> tuple[str, ...]:
+    if isinstance(cells, np.ndarray) or not getattr(cells.type, "ordered", False):
+        return ()
+    parts = getattr(cells, "chunks", [cells])
+    return tuple({word: None for part in parts for word in _written(part.dictionary)[0] if word})
+
+
+def _blanks(table: Table, like: Column, words: Iterable[str]) -> list[str]:
+    """Which of a category's `words` mean a missing value."""
+    if table.stated.missing is not None:
+        return [word for word in words if word in table.stated.missing]
+    blanks = sorted(
+        word
+        for word in set(words)
+        if word and word.lower() in AMONG_NUMBERS
+        if word.lower() in ALWAYS or _among_numbers(table, word)
+    )
+    if blanks:
+        table.guess(f"{listing(blanks)} means a missing value in column {like.name!r}", "missing")
+    return blanks
+
+
+def _among_numbers(table: Table, word: str) -> bool:
+    """Whether some column of numbers holds `word`, which shows what this file means by it."""
+
+    def shows(cells: Any) -> bool:
+        found = pc.equal(pc.utf8_trim_whitespace(cells), pa.scalar(word, cells.type))
+        if not pc.any(found).as_py():
+            return False
+        others = pc.unique(without_blanks(table, cells).drop_null())[:100].to_pylist()
+        return bool(others) and all(map(looks_numeric, others))
+
+    if word not in table.shown:
+        table.shown[word] = any(map(shows, filter(is_text, table.columns)))
+    return bool(table.shown[word])
+
+
+def spelling_key(level: str) -> object:
+    """What near misses share: `Adelie` and `adelie`; `1`, `01`, `1.0` and `True`."""
+    level = name_key(level)
+    level = {"true": "1", "false": "0"}.get(level, level)
+    number = as_number(level)
+    if number is None or abs(number) >= 2**53:  # long codes would round to one value
+        return level
+    return number
+
+
+def loose_key(level: str) -> object:
+    """What labels share that may be one typing slip: `>50K` and `> 50K.`"""
+    return spelling_key(re.sub(r"""[\s_'"]+|[.,;:!]+$""", "", level))
+
+
+def _near_misses(table: Table, index: int, like: Column, words: set[str]) -> dict[str, int]:
+    """The code of each word that resembles exactly one known level."""
+    known: dict[object, list[int]] = {}
+    for code, level in enumerate(like.levels):
+        known.setdefault(spelling_key(level), []).append(code)
+    alike = {word: known.get(spelling_key(word), []) for word in sorted(words)}
+    near = {word: codes[0] for word, codes in alike.items() if len(codes) == 1}
+    if near and is_text(table.columns[index]):  # a typed number or truth value has no spelling
+        pairs = [f"{word!r} as {like.levels[code]!r}" for word, code in near.items()]
+        rest = f" and {count(len(pairs) - 5, 'other')} likewise" if len(pairs) > 5 else ""
+        notice(f"{table.name}: in column {like.name!r}, read {', '.join(pairs[:5])}{rest}.")
+    return near

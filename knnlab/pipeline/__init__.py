@@ -1,0 +1,1 @@
+"""One fit and one predict: encode, adjust, transform, search, aggregate."""

@@ -1,1 +1,0 @@
-"""From neighbours to predictions, for every k at once."""

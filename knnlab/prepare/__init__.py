@@ -1,1 +1,0 @@
-"""From a spec and its tables to what is searched: roles, the grid, folds, encoding."""

@@ -1,1 +1,0 @@
-"""Choosing honestly: the ranking, a baseline, doubts, and the result that holds them."""

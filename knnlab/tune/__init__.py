@@ -1,0 +1,1 @@
+"""Evaluate configurations on folds, here or on Dask, and choose among the results."""

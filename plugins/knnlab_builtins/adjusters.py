@@ -1,0 +1,11 @@
+"""Adjusters: each corrects a neighbour's target for how that row differs from the query."""
+
+from knnlab import Array, Registry
+
+
+def none(train: Array) -> None:
+    """Take the neighbours' targets as they are."""
+
+
+def knnlab_register(registry: Registry) -> None:
+    registry.adjuster(none, default=True)
