@@ -23,7 +23,7 @@ from knnlab.plugins.discovery import Source
 from knnlab.plugins.options import steps
 from knnlab.plugins.plugin import Step
 from knnlab.plugins.registry import Registry
-from knnlab.search.index import Index
+from knnlab.search.index import build_index
 from knnlab.search.reference import Reference
 
 _ROWS, _K = 120, 7
@@ -133,7 +133,7 @@ def _check_distance(step: Step, data: Dataset) -> None:
     measured = [[step(query, row) for row in rows] for query in rows[:20]]
     plain = returns.finite(step, measured, (20, _ROWS))
     _require((plain >= 0).all(), step, "must not be negative")
-    found, _ = Index(rows, step).query(rows[:20], _K)
+    found, _ = build_index(rows, step).query(rows[:20], _K)
     _require(np.allclose(found, np.sort(plain)[:, :_K]), step, "must give the same once compiled")
     if (norm := step.trait(step.plugin.norm)) is not None:
         mapped = step.plugin.mapping(rows) if step.plugin.mapping else rows

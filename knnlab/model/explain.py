@@ -144,15 +144,15 @@ def _distance_shares(model: Fitted, query: Array, neighbours: Array) -> Array:
 
     Under a Minkowski norm the p-th powers add up to the whole exactly.
     """
-    from knnlab.search.index import Index
+    from knnlab.search.index import distances_to
 
     distance, columns = model.recipe.distance, np.array(model.encoding.columns)
     place = model.searcher.reference.place
     moved, start = np.empty((len(neighbours), len(model.features))), place(query)
-    [still] = Index(start, distance).distances(start[0])
+    [still] = distances_to(start, start[0], distance)
     for index, name in enumerate(model.features):
         mixed = place(np.where(columns == name, neighbours, query))
-        moved[:, index] = np.abs(Index(mixed, distance).distances(start[0]) - still)
+        moved[:, index] = np.abs(distances_to(mixed, start[0], distance) - still)
     power = None if distance.plugin.mapping else distance.trait(distance.plugin.norm)
     largest = moved.max(axis=1, keepdims=True)
     moved = (moved / np.where(largest > 0, largest, 1)) ** (power or 1)

@@ -33,13 +33,13 @@ class Searcher:
         ties: str,
         expected_queries: int | None = None,
     ) -> None:
-        from knnlab.search.index import Index  # only now is Numba needed
+        from knnlab.search.index import build_index
 
         self.reference, self.train, self.ties = reference.fitted_for(distance), train, ties
         self.targets, self.labels = data.targets[train], data.labels
         classes = len(data.labels)
         self.class_sizes = np.bincount(self.targets, None, classes) if classes else np.zeros(0)
-        self.index = Index(self.reference.rows, distance, expected_queries)
+        self.index = build_index(self.reference.rows, distance, expected_queries)
 
     def batches(self, queries: Array, ks: Array, own: Array | None = None) -> Iterator[Batch]:
         """Every query is in one batch. `own` is the reference row that each must not find."""

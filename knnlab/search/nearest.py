@@ -15,7 +15,7 @@ from knnlab.plugins.discovery import IN_MEMORY, load_registry
 from knnlab.plugins.options import step
 from knnlab.plugins.plugin import Function, Step
 from knnlab.plugins.registry import Registry
-from knnlab.search.index import Index
+from knnlab.search.index import build_index
 from knnlab.search.machine.compiled import plain_function
 from knnlab.search.machine.threads import spread
 from knnlab.search.reference import Reference
@@ -51,7 +51,7 @@ def nearest(
         columns = tuple(f"c{i + 1}" for i in range(reference.shape[1]))
         fitted = Reference(reference, columns).fitted_for(chosen)
         reference, queries = fitted.rows, fitted.place(queries)
-    return Index(reference, chosen, expected_queries=len(queries)).query(queries, int(k))
+    return build_index(reference, chosen, expected_queries=len(queries)).query(queries, int(k))
 
 
 def _table(name: str, values: ArrayLike) -> Array:

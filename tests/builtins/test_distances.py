@@ -10,7 +10,7 @@ from sklearn.metrics.pairwise import haversine_distances
 import knnlab
 from knnlab.plugins.discovery import load_registry
 from knnlab.plugins.options import step
-from knnlab.search.index import Index
+from knnlab.search.index import distances_to
 
 REGISTRY = load_registry()
 
@@ -24,7 +24,7 @@ def matrix(reference, queries, distance):
 def fitted_distances(name, train, columns, query):
     chosen, train = step(REGISTRY, "distance", name), np.array(train, float)
     apply = chosen.plugin.fit(train, tuple(columns))
-    return Index(apply(train), chosen).distances(apply(np.array([query], float))[0])
+    return distances_to(apply(train), apply(np.array([query], float))[0], chosen)
 
 
 @pytest.mark.parametrize("columns", [2, 8, 27])

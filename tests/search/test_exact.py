@@ -7,7 +7,7 @@ import pytest
 
 from knnlab.plugins.discovery import load_registry
 from knnlab.plugins.options import step
-from knnlab.search.index import Index
+from knnlab.search.index import build_index, distances_to
 from knnlab.search.machine.function import loop_address
 from knnlab.search.machine.keys import BYTES
 from knnlab.search.methods.best import Request
@@ -25,7 +25,7 @@ def distance(written):
 
 def plain_scan(chosen, reference, queries, k):
     """`distances` measures every pair, and is held to the uncompiled function below."""
-    every = np.array([Index(reference, chosen).distances(query) for query in queries])
+    every = np.array([distances_to(reference, query, chosen) for query in queries])
     rows = np.argsort(every, kind="stable")[:, :k]
     return np.take_along_axis(every, rows, axis=1), rows
 
@@ -96,7 +96,7 @@ def test_each_method_matches_a_plain_scan(kind, written):
             done, found = answered(method, chosen, reference, queries, k)
             assert_same(found, (distances[done], numbers[done]))
             assert done.all() or kind != "uniform" or columns == 1
-        index = Index(reference, chosen, expected_queries=10**6)
+        index = build_index(reference, chosen, expected_queries=10**6)
         assert_same(index.query(queries, k), (distances, numbers))
 
 
@@ -108,7 +108,7 @@ def test_compiling_keeps_the_bits_of_the_python_function(kind, written):
         a, b = TABLES[kind](np.random.default_rng(0), (120, columns)).reshape(2, 60, -1)
         with np.errstate(all="ignore"):
             expected = [[chosen(x, y) for y in b] for x in a[:3]]
-        np.testing.assert_array_equal([Index(b, chosen).distances(x) for x in a[:3]], expected)
+        np.testing.assert_array_equal([distances_to(b, x, chosen) for x in a[:3]], expected)
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -119,7 +119,7 @@ def test_random_problems_match_a_plain_scan(seed):
     chosen = distance([*NORMS, "canberra", {"minkowski": {"p": 0.5}}][seed % 11])
     rows = TABLES[random.choice(list(TABLES))](random, (size + 1000, columns))
     reference, queries = rows[:size], rows[size:][: 1 + 10**6 // (size + 100 * k)]
-    distances, numbers = Index(reference, chosen, 10**6).query(queries, k)
+    distances, numbers = build_index(reference, chosen, 10**6).query(queries, k)
     some = slice(None, None, 1 + len(queries) // 12)
     assert_same((distances[some], numbers[some]), plain_scan(chosen, reference, queries[some], k))
 
@@ -127,7 +127,7 @@ def test_random_problems_match_a_plain_scan(seed):
 @pytest.mark.parametrize("kind", ["uniform", "far tight clusters", "heavy tails", "few distinct"])
 def test_a_deep_tree_with_many_queries(kind):
     rows, chosen = TABLES[kind](np.random.default_rng(0), (302_000, 2)), distance("euclidean")
-    distances, numbers = Index(rows[2000:], chosen).query(rows[:2000], 9)
+    distances, numbers = build_index(rows[2000:], chosen).query(rows[:2000], 9)
     expected = plain_scan(chosen, rows[2000:], rows[:2000:200], 9)
     assert_same((distances[::200], numbers[::200]), expected)
 
@@ -150,7 +150,7 @@ def test_rows_like_images_are_scanned_as_bytes():
     random, chosen = np.random.default_rng(0), distance("euclidean")
     rows = (random.normal(size=(3400, 4)) @ random.normal(size=(4, 101))).clip(0, 1)
     rows[::500] *= 1.2  # beyond the range that a sample shows
-    index = Index(rows[400:], chosen)
+    index = build_index(rows[400:], chosen)
     distances, numbers = index.query(rows[:400], 8)
     assert [rung.dtype for rung in index._ladder.rungs if rung.method] == [np.int8]
     assert_same((distances[::8], numbers[::8]), plain_scan(chosen, rows[400:], rows[:400:8], 8))
@@ -167,13 +167,13 @@ def test_queries_far_outside_the_rows(columns):
     random, chosen = np.random.default_rng(0), distance("euclidean")
     reference = random.random((3000, columns))
     queries = random.normal(size=(120, columns)) * 10.0 ** np.arange(-2, 58, 0.5)[:, None]
-    found = Index(reference, chosen, 10**6).query(queries, 5)
+    found = build_index(reference, chosen, 10**6).query(queries, 5)
     assert_same(found, plain_scan(chosen, reference, queries, 5))
 
 
 def test_infinite_distances_tie_and_go_to_the_lower_row():
     reference = np.random.default_rng(0).uniform(1e307, 1e308, (2000, 30))
-    distances, rows = Index(reference, distance("manhattan"), 10**6).query(-reference[:9], 3)
+    distances, rows = build_index(reference, distance("manhattan"), 10**6).query(-reference[:9], 3)
     assert np.isinf(distances).all()
     assert (rows == [0, 1, 2]).all()
 
@@ -181,7 +181,7 @@ def test_infinite_distances_tie_and_go_to_the_lower_row():
 def test_k_can_grow_to_every_row_on_one_index():
     rows, chosen = TABLES["binary"](np.random.default_rng(0), (6010, 3)), distance("euclidean")
     index, expected = (
-        Index(rows[10:], chosen, 10**6),
+        build_index(rows[10:], chosen, 10**6),
         plain_scan(chosen, rows[10:], rows[:10], 6000),
     )
     for k in (1, 10, 300, 3, 1400, 6000):
@@ -190,4 +190,6 @@ def test_k_can_grow_to_every_row_on_one_index():
 
 def test_one_query_shares_the_rows_between_threads():
     rows, chosen = TABLES["binary"](np.random.default_rng(0), (200_000, 12)), distance("euclidean")
-    assert_same(Index(rows, chosen).query(rows[:1], 90), plain_scan(chosen, rows, rows[:1], 90))
+    assert_same(
+        build_index(rows, chosen).query(rows[:1], 90), plain_scan(chosen, rows, rows[:1], 90)
+    )

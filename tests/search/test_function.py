@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 import knnlab
 from knnlab.plugins.discovery import Source, load_registry
 from knnlab.plugins.options import step
-from knnlab.search.index import Index
+from knnlab.search.index import build_index
 
 ROWS = np.random.default_rng(0).random((3000, 3))
 
@@ -25,7 +25,7 @@ def plugin(text, options=None, traits=""):
 
 
 def nearest(distance, queries=ROWS[:200]):
-    return Index(ROWS, distance).query(queries, 4)
+    return build_index(ROWS, distance).query(queries, 4)
 
 
 def assert_like(found, every):
@@ -62,14 +62,14 @@ def test_options_helpers_and_edits():
 
 def test_declared_structure_brings_the_fast_search():
     chosen = plugin(WEIGHTED, {"weights": [1, 2, 3]}, "norm=2, mapping=weigh")
-    index = Index(ROWS, chosen)
+    index = build_index(ROWS, chosen)
     assert_like(index.query(ROWS[:1000], 4), cdist(ROWS[:1000], ROWS, w=[1, 2, 3]))
     assert any(rung.method for rung in index._ladder.rungs)
 
 
 def test_a_function_whose_squares_underflow_still_gets_its_own_answer():
     chosen = plugin(WEIGHTED, {"weights": [1, 2, 3]}, "norm=2, mapping=weigh")
-    distances, rows = Index(ROWS * 1e-200, chosen).query(ROWS[:500] * 1e-200, 4)
+    distances, rows = build_index(ROWS * 1e-200, chosen).query(ROWS[:500] * 1e-200, 4)
     assert (distances == 0).all()
     assert (rows == range(4)).all()
 

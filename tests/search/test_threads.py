@@ -13,7 +13,7 @@ import pytest
 import knnlab
 from knnlab.plugins.discovery import load_registry
 from knnlab.plugins.options import step
-from knnlab.search.index import Index
+from knnlab.search.index import build_index
 from knnlab.search.machine.threads import thread_count
 
 ROWS = np.random.default_rng(0).integers(2, size=(2000, 16)).astype(float)
@@ -79,7 +79,7 @@ def test_any_number_of_threads_gives_one_answer(monkeypatch):
 
 
 def test_one_index_serves_several_threads_in_batches_of_any_size():
-    index = Index(ROWS, step(load_registry(), "distance", "euclidean"))
+    index = build_index(ROWS, step(load_registry(), "distance", "euclidean"))
     batches = np.split(ROWS, [*range(1, 300), 310, 400, 1000])
     with ThreadPoolExecutor(4) as pool:
         found = np.vstack([rows for _, rows in pool.map(lambda q: index.query(q, 5), batches)])
