@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from knnlab.errors import UserError, suggest
-from knnlab.plugins.plugin import Plugin, Step, Task
+from knnlab.plugins.plugin import Plugin, Step
 from knnlab.plugins.registry import Registry
 
 MAX_CANDIDATES = 100_000
@@ -25,10 +25,10 @@ class OptionError(UserError):
         self.keys = keys
 
 
-def steps(registry: Registry, kind: str, written: Any, task: Task | None = None) -> list[Step]:
+def steps(registry: Registry, kind: str, written: Any, use: str | None = None) -> list[Step]:
     """What `name` or `{name: {option: value}}` stands for: several steps, where a list sweeps."""
     name, options = _name_and_options(kind, written)
-    plugin = registry.find(kind, name, task)
+    plugin = registry.find(kind, name, use)
     if not isinstance(options, Mapping):
         raise OptionError(f"the options of {name} need names: {{{name}: {{option: {options}}}}}.")
     for option in options:
@@ -50,9 +50,9 @@ def steps(registry: Registry, kind: str, written: Any, task: Task | None = None)
     return found
 
 
-def step(registry: Registry, kind: str, written: Any, task: Task | None = None) -> Step:
+def step(registry: Registry, kind: str, written: Any, use: str | None = None) -> Step:
     """Like `steps`, where only one will do."""
-    first, *others = steps(registry, kind, written, task)
+    first, *others = steps(registry, kind, written, use)
     if others:
         raise OptionError(f"this {kind} cannot be swept. Give each of its options one value.")
     return first

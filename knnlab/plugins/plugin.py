@@ -43,6 +43,11 @@ class Plugin:
         return f"the {self.kind} {self.name!r}" + ("" if self.built_in else f" ({self.origin})")
 
     @property
+    def use(self) -> str | None:
+        """The task or the type of column that the plugin is for, if it is for only one."""
+        return self.task or self.accepts
+
+    @property
     def help(self) -> str:
         return inspect.getdoc(self.function) or ""
 

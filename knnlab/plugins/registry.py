@@ -144,8 +144,8 @@ class Registry:
         outside = {plugin.name for plugin in plugins if not plugin.built_in}
         return [plugin for plugin in plugins if not (plugin.built_in and plugin.name in outside)]
 
-    def find(self, kind: str, name: str, task: Task | None = None) -> Plugin:
-        """The plugin of that name; `task` chooses where one name is registered for each task."""
+    def find(self, kind: str, name: str, use: str | None = None) -> Plugin:
+        """The plugin of that name. `use`, a task or a type of column, chooses among namesakes."""
         plugins = self.of_kind(kind)
         named = [plugin for plugin in plugins if plugin.name == name]
         if not named:
@@ -158,14 +158,13 @@ class Registry:
             raise UserError(
                 f"the {kind} {name!r} is registered by both {' and '.join(origins)}. Rename one."
             )
-        return next((plugin for plugin in named if plugin.task == task), named[-1])
+        return next((plugin for plugin in named if plugin.use == use), named[-1])
 
     def default(self, kind: str, use: str | None = None) -> Plugin:
         """The plugin marked as the default for `use`: a task, or a type of column."""
         for plugin in reversed(self.plugins):
-            suits = (plugin.task or plugin.accepts) in (use, None)
-            if plugin.kind == kind and plugin.default and suits:
-                return self.find(kind, plugin.name, plugin.task)
+            if plugin.kind == kind and plugin.default and plugin.use in (use, None):
+                return self.find(kind, plugin.name, plugin.use)
         raise UserError(f"no {kind} is marked as the default. Reinstall knnlab.")
 
 

@@ -1,9 +1,11 @@
-"""Encoders. Each sees one training column and returns the function that encodes that column.
+"""Encoders. Each sees one training column and returns the object that encodes that column.
 
 Numbers come as floats with gaps already filled. Categories come as text, a missing one as "".
+The dataclasses are stored in saved models, so their names and fields are part of that format.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
@@ -13,7 +15,80 @@ from knnlab import Array, Registry, Scaled, UserError
 
 Encode = Callable[[Array], Array]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-_CONSTANT = Scaled(0.0, np.inf)  # a constant column must add nothing to any distance
+
+
+@dataclass(frozen=True, eq=False)
+class Interpolated:
+    """Maps each of `knots` to its rank, and the values between two knots along a straight line."""
+
+    knots: Array
+    ranks: Array
+
+    def __call__(self, column: Array) -> Array:
+        return np.asarray(np.interp(column, self.knots, self.ranks))
+
+
+@dataclass(frozen=True)
+class Logged:
+    """Takes sign(x) log(1 + |x|), and scales the result."""
+
+    scaled: Scaled
+
+    def __call__(self, column: Array) -> Array:
+        return self.scaled(_signed_log(column))
+
+    def inverse(self, encoded: Array) -> Array:
+        logs = self.scaled.inverse(encoded)
+        return np.asarray(np.sign(logs) * np.expm1(np.abs(logs)))
+
+
+@dataclass(frozen=True)
+class Circle:
+    """Puts numbers on a circle of diameter 1, with one turn for each `period`."""
+
+    period: float
+
+    def __call__(self, column: Array) -> Array:
+        angle = 2 * np.pi * (column % self.period) / self.period
+        return np.column_stack([np.sin(angle) / 2, np.cos(angle) / 2])
+
+
+@dataclass(frozen=True, eq=False)
+class Indicators:
+    """Gives each category a column, which holds `height` for its rows and 0 for all others."""
+
+    positions: dict[str, int]
+    height: float
+
+    def __call__(self, column: Array) -> Array:
+        hot = _positions(self.positions, column)[:, None] == np.arange(len(self.positions))
+        return np.asarray(hot * self.height)
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup:
+    """Replaces each category by its row of `table`. The last row is for unseen categories."""
+
+    positions: dict[str, int]
+    table: Array
+
+    def __call__(self, column: Array) -> Array:
+        return np.asarray(self.table[_positions(self.positions, column)])
+
+
+@dataclass(frozen=True, eq=False)
+class Ordered:
+    """Replaces each level by its place, and refuses any other value."""
+
+    order: list[str]
+    places: dict[str, float]
+
+    def __call__(self, column: Array) -> Array:
+        for value in column:
+            if value not in self.places:
+                order = ", ".join(self.order)
+                raise UserError(f"{value!r} is not in the order [{order}]. Add or mend it.")
+        return np.array([self.places[value] for value in column])
 
 
 def identity(train: Array) -> Encode:
@@ -21,10 +96,9 @@ def identity(train: Array) -> Encode:
     return Scaled(0.0, 1.0)
 
 
-def min_max(train: Array) -> Encode:
+def min_max(train: Array) -> Scaled:
     """Scale the training range to 0..1."""
-    low, high = train.min(), train.max()
-    return Scaled(low, high - low) if low < high else _CONSTANT
+    return _scaled(train, train.min(), np.ptp(train))
 
 
 def z_score(train: Array) -> Encode:
@@ -45,40 +119,29 @@ def robust(train: Array) -> Encode:
 
 def quantile(train: Array, *, points: Annotated[int, Field(ge=2, le=100_000)] = 1000) -> Encode:
     """Replace a value by its rank among the training values, from 0 to 1."""
-    shares = np.linspace(0, 1, min(points, len(train)))
-    at = np.interp(shares * (len(train) - 1), np.arange(len(train)), np.sort(train))
-    knots, same, counts = np.unique(at, return_inverse=True, return_counts=True)
-    ranks = np.bincount(same, shares) / counts  # equal values share their mean rank
-    return np.zeros_like if len(knots) == 1 else lambda column: np.interp(column, knots, ranks)
+    fractions = np.linspace(0, 1, min(points, len(train)))
+    values = np.interp(fractions * (len(train) - 1), np.arange(len(train)), np.sort(train))
+    knots, knot_of, counts = np.unique(values, return_inverse=True, return_counts=True)
+    if len(knots) == 1:
+        return _constant(train)
+    ranks = np.bincount(knot_of, fractions) / counts  # equal values share their mean rank
+    return Interpolated(knots, ranks)
 
 
 def log(train: Array) -> Encode:
     """Take sign(x) log(1 + |x|), then scale the training range to 0..1."""
-
-    def squeeze(column: Array) -> Array:
-        return np.asarray(np.sign(column) * np.log1p(np.abs(column)))
-
-    scale = min_max(squeeze(train))
-    return lambda column: scale(squeeze(column))
+    return Logged(min_max(_signed_log(train)))
 
 
 def cyclic(train: Array, *, period: Positive) -> Encode:
     """Put hours, months or angles on a circle of diameter 1, so that the ends meet."""
-
-    def encode(column: Array) -> Array:
-        angle = 2 * np.pi * (column % period) / period
-        return np.column_stack([np.sin(angle) / 2, np.cos(angle) / 2])
-
-    return encode
+    return Circle(period)
 
 
 def one_hot(train: Array) -> Encode:
     """One 0/1 column for each category. An unseen category is all zeros."""
-    known = sorted(set(train))
-    if len(known) == 1:
-        return lambda column: np.zeros(len(column))
-    positions = {level: index for index, level in enumerate(known)}
-    return lambda column: _look_up(positions, column, -1)[:, None] == np.arange(len(known))
+    positions = _numbered(sorted(set(train)))
+    return Indicators(positions, 1.0 if len(positions) > 1 else 0.0)
 
 
 def one_over_n_hot(train: Array) -> Encode:
@@ -86,11 +149,10 @@ def one_over_n_hot(train: Array) -> Encode:
 
     An unseen category is equally far from every known one.
     """
-    known = sorted(set(train))
-    if len(known) == 2:
-        return lambda column: _look_up({known[0]: 0.0, known[1]: 0.5}, column, 0.25)
-    hot = one_hot(np.array(known, dtype=object))
-    return lambda column: hot(column) / len(known)
+    positions = _numbered(sorted(set(train)))
+    if len(positions) == 2:
+        return Lookup(positions, np.array([0.0, 0.5, 0.25]))
+    return Indicators(positions, 1 / len(positions) if len(positions) > 1 else 0.0)
 
 
 def equal_interval(
@@ -100,20 +162,16 @@ def equal_interval(
 
     The order comes from `order` or the file's schema. A missing value takes the training median.
     """
-    ranked = order or list(levels)
-    if not ranked or len(set(ranked)) < len(ranked):
+    order = order or list(levels)
+    size = len(order)
+    if size == 0 or len(set(order)) < size:
         example = "{equal_interval: {order: [low, medium, high]}}"
         raise UserError(f"equal_interval needs each level once, in order, as in {example}.")
-    steps = [0.25, 0.75] if len(ranked) == 2 else np.arange(1, len(ranked) + 1) / (len(ranked) + 1)
-    places = dict(zip(ranked, steps, strict=True))
-    places[""] = np.median([places[value] for value in train if value in places] or [0.5])
-
-    def encode(column: Array) -> Array:
-        for value in set(column) - places.keys():
-            raise UserError(f"{value!r} is not in the order [{', '.join(ranked)}]. Add or mend it.")
-        return _look_up(places, column, np.nan)
-
-    return encode
+    steps = [0.25, 0.75] if size == 2 else [(index + 1) / (size + 1) for index in range(size)]
+    places = dict(zip(order, steps, strict=True))
+    seen = [places[value] for value in train if value in places]
+    places[""] = float(np.median(seen)) if seen else 0.5
+    return Ordered(order, places)
 
 
 def target_mean(
@@ -128,30 +186,49 @@ def target_mean(
     Each is pulled towards the overall figure, as if by `smoothing` more rows. An unseen category
     gets the overall figure.
     """
-    places: dict[str, int] = {}
-    codes = np.array([places.setdefault(level, len(places)) for level in train])
+    positions: dict[str, int] = {}
+    codes = np.array([positions.setdefault(level, len(positions)) for level in train])
     sizes = np.bincount(codes)[:, None]
     if labels:
-        cells = np.bincount(codes * len(labels) + targets, minlength=len(places) * len(labels))
-        sums = cells.reshape(len(places), -1)[:, len(labels) == 2 :]  # of two, one says it all
+        cells = np.bincount(codes * len(labels) + targets, minlength=len(positions) * len(labels))
+        sums = cells.reshape(len(positions), -1)
+        if len(labels) == 2:
+            sums = sums[:, 1:]
     else:
         sums = np.bincount(codes, (targets - targets.mean()) / (targets.std() or 1))[:, None]
     overall = sums.sum(axis=0) / len(train)
     table = np.vstack([(sums + smoothing * overall) / (sizes + smoothing), overall])
-    if len(places) == 1:  # a constant column must add nothing to any distance
+    if len(positions) == 1:  # a constant column must add nothing to any distance
         table[:] = 0
-    return lambda column: table[[places.get(level, -1) for level in column]]
+    return Lookup(positions, table)
 
 
-def _scaled(train: Array, centre: float, scale: float) -> Encode:
-    return Scaled(centre, scale) if train.min() < train.max() else _CONSTANT
+def _scaled(train: Array, centre: float, scale: float) -> Scaled:
+    if train.min() == train.max():
+        return _constant(train)
+    return Scaled(float(centre), float(scale))
 
 
-def _look_up(numbers: Mapping[str, float], column: Array, unseen: float) -> Array:
-    return np.array([numbers.get(value, unseen) for value in column])
+def _constant(train: Array) -> Scaled:
+    """Sends every number to 0, since a constant column must add nothing to any distance."""
+    return Scaled(float(train.flat[0]), np.inf)
+
+
+def _signed_log(column: Array) -> Array:
+    return np.asarray(np.sign(column) * np.log1p(np.abs(column)))
+
+
+def _numbered(levels: Sequence[str]) -> dict[str, int]:
+    return {level: position for position, level in enumerate(levels)}
+
+
+def _positions(positions: dict[str, int], column: Array) -> Array:
+    """Each value's position, or -1 if it has none."""
+    return np.array([positions.get(value, -1) for value in column], np.intp)
 
 
 def knnlab_register(registry: Registry) -> None:
+    registry.encoder(identity, accepts="vector", default=True)
     registry.encoder(min_max, accepts="numeric", default=True)
     for numeric in identity, z_score, divide_by, robust, quantile, log, cyclic:
         registry.encoder(numeric, accepts="numeric")

@@ -113,3 +113,10 @@ def test_too_wide_an_encoding_is_refused():
     columns = {f"c{i}": [f"v{row % 1000}" for row in range(3000)] for i in range(22)}
     with pytest.raises(UserError, match="the limits are 20,000 columns"):
         sweep(columns | {"y": np.arange(3000) / 7})
+
+
+@pytest.mark.parametrize("encoder", ["identity", "min_max", "z_score", "robust", "log"])
+@pytest.mark.parametrize("train", [[-40.0, 0, 0.5, 3e6], [7.0, 7.0]])
+def test_the_inverse_gives_the_numbers_back(encoder, train):
+    encode = getattr(encoders, encoder)(np.array(train))
+    assert encode.inverse(encode(np.array(train))) == pytest.approx(train, rel=1e-12, abs=1e-9)
