@@ -7,7 +7,7 @@ from knnlab_builtins.loaders import knnlab_register
 
 from knnlab.io.infer import type_columns
 from knnlab.io.load import load_table
-from knnlab.io.match import match_columns
+from knnlab.io.schema import Schema
 from knnlab.notices import collecting
 from knnlab.plugins.options import step
 from knnlab.plugins.registry import Registry
@@ -28,28 +28,31 @@ def save(folder, content, name="t.csv"):
 
 def plain(column):
     """A column's values as labels or numbers, with None for the missing ones."""
-    if column.kind == "category":
+    if column.coded:
         return [column.levels[code] if code >= 0 else None for code in column.values]
     return [None if np.isnan(value) else value for value in column.values.tolist()]
 
 
 class Read:
-    """`source` loaded and typed or, given the `like` of a training table, matched."""
+    """`source` loaded and typed or, given a training table's `schema`, read by that."""
 
-    def __init__(self, source, loader=None, types=None, like=None, **options):
+    def __init__(self, source, loader=None, types=None, schema=None, **options):
         if loader or options:
             loader = step(loaders(), "loader", {loader or "csv": options})
         with collecting() as self.notices:
-            self.table = load_table(source, loaders(), loader, like)
-            if like is None:
+            if schema is None:
+                self.table = load_table(source, loaders(), loader)
                 self.columns = type_columns(self.table, self.table.names, types or {})
             else:
-                self.columns = match_columns(self.table, like)
+                self.table, self.columns = schema.read(source, loaders(), None, loader)
         self.said = "\n".join(self.notices)
         self.kinds = "".join(column.kind[0] for column in self.columns)
 
     def __getitem__(self, name):
         return next(column for column in self.columns if column.name == name)
+
+    def schema(self, features=slice(None)):
+        return Schema.of(self.table, self.columns[features])
 
     @property
     def values(self):

@@ -8,9 +8,13 @@ import numpy as np
 from knnlab.arrays import Array
 from knnlab.errors import UserError, count, listing
 from knnlab.io.column import Column
+from knnlab.io.schema import Schema
 from knnlab.io.table import Table
 from knnlab.notices import notice
 from knnlab.plugins.plugin import Task
+
+_MEDIAN = "the training median"
+_IMPUTED = {"category": "a category of their own", "text": "an empty text"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +31,12 @@ class Rows:
     def where(self, position: int) -> str:
         return self.table.where(int(self.rows[position]))
 
+    def gaps(self) -> dict[str, Array]:
+        """The empty cells of each feature that has any."""
+        table = self.table
+        unsure = (c for c in self.features if c.notation.missing or c.coded or not table.finite)
+        return {c.name: gap for c in unsure if np.count_nonzero(gap := c.missing)}
+
     def report_gaps(self, gaps: dict[str, Array], missing: str) -> None:
         """`gaps` marks each feature's empty cells. They are refused, or counted as imputed."""
         if missing == "error":
@@ -35,9 +45,9 @@ class Rows:
                 f"{self.where(row)}: column {name!r} is empty, and the spec says `missing: error`. "
                 "Fill it, or use `missing: impute`."
             )
-        categories = {column.name for column in self.features if column.kind == "category"}
-        for categorical, fate in (False, "the training median"), (True, "a category of their own"):
-            if names := [name for name in gaps if (name in categories) == categorical]:
+        fates = {column.name: _IMPUTED.get(column.kind, _MEDIAN) for column in self.features}
+        for fate in _MEDIAN, *_IMPUTED.values():
+            if names := [name for name in gaps if fates[name] == fate]:
                 cells = count(sum(int(gaps[name].sum()) for name in names), "missing cell")
                 notice(f"{self.table.name}: imputed {cells} in {listing(names)} with {fate}.")
 
@@ -58,6 +68,7 @@ class Dataset(Rows):
     classes: Array | None = None  # the training labels as the user's table typed them
     ids: Column | None = None  # what `data.id` names
     positive: int | None = None  # of two classes, the code of the one that is sought
+    schema: Schema | None = None  # by which later tables are read; None if made by hand
 
     @property
     def task(self) -> Task:

@@ -42,7 +42,7 @@ def seeded_order(hashes: Array, seed: int) -> Array:
 
 
 def _cell_hashes(column: Column) -> Array:
-    if column.kind == "category":
+    if column.coded:
         # By rank, so that a class is the same whether it comes as a label or as its code.
         present = np.unique(column.values).tolist()
         ranked = sort_levels(column.levels[code] for code in present if code >= 0)

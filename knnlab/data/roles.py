@@ -1,6 +1,5 @@
 """Load an experiment's tables, and give each column and row the role that the spec means."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -16,14 +15,16 @@ from knnlab.data.target import (
     check_classes,
     check_test_labels,
     infer_task,
+    positive_class,
     with_levels,
     without_unused_levels,
 )
 from knnlab.errors import UserError, suggest
+from knnlab.io.categories import read_ids
 from knnlab.io.column import Column, Kind
 from knnlab.io.infer import type_columns
 from knnlab.io.load import load_table
-from knnlab.io.match import match_columns, positions, read_like
+from knnlab.io.schema import Schema
 from knnlab.io.table import Table
 from knnlab.notices import notice
 from knnlab.spec.experiment import Experiment
@@ -41,7 +42,8 @@ def load_training(
         raise document.error(("data",), "data.path is missing. It names the training table.")
     source = _source(experiment, source, spec.data.path)
     table = load_table(source, experiment.registry, experiment.loader)
-    features, target, split_by = _typed_by_role(experiment, table)
+    ids = _ids(experiment, table)
+    features, target, split_by = _typed_by_role(experiment, table, ids)
     rows = usable_rows(table, features, target, spec.missing)
     columns, width = [*features, target, *split_by], len(features)
     del features  # so that each column is freed as it is reordered
@@ -57,7 +59,11 @@ def load_training(
         with document.at("data", "target"):
             check_classes(target)
     classes = as_given(table, target, rows) if target.kind == "category" else None
-    data = Dataset(table.without_cells(), rows, columns[:width], target, classes)
+    with document.at("data", "positive"):
+        positive = positive_class(target, spec.data.positive)
+    features, ids = columns[:width], ids.take(rows) if ids else None
+    schema = Schema.of(table, features, target, ids)
+    data = Dataset(table.without_cells(), rows, features, target, classes, ids, positive, schema)
     return data, columns[-1] if split_by else None
 
 
@@ -67,10 +73,10 @@ def load_test(experiment: Experiment, train: Dataset, source: Any = None) -> Dat
     if source is None and spec.data.test is None:
         return None
     source = _source(experiment, source, spec.data.test)
-    table, features = read_like(
-        source, experiment.registry, experiment.loader, train.features, {"skip"}
-    )
-    target = find_target(table, train.features, train.target)
+    schema = train.schema
+    assert schema, "only a dataset from load_training has a test table"
+    table, features = schema.read_test(source, experiment.registry, experiment.loader)
+    target = schema.read_target(table)
     if target is None or target.missing.all():
         notice(
             f"{table.name} has no values of {train.target.name!r}, so it is not scored. "
@@ -78,6 +84,7 @@ def load_test(experiment: Experiment, train: Dataset, source: Any = None) -> Dat
         )
         return None
     test = Dataset(table.without_cells(), np.arange(len(table)), features, target)
+    test = replace(test, ids=schema.read_ids(table), positive=train.positive, schema=schema)
     rows = usable_rows(table, features, target, spec.missing)
     hashes = fingerprints([column.take(rows) for column in test.columns])
     test = test.take(rows[seeded_order(hashes, spec.seed)])
@@ -96,17 +103,18 @@ def _source(experiment: Experiment, given: Any, path: str | None) -> Any:
     return given
 
 
-def find_target(table: Table, features: Sequence[Column], target: Column) -> Column | None:
-    """A later table's counterpart of the training `target`, if it has one."""
-    try:
-        positions(table, [*features, target])
-    except UserError:
+def _ids(experiment: Experiment, table: Table) -> Column | None:
+    """The column that `data.id` names."""
+    data = experiment.spec.data
+    if data.id is None:
         return None
-    return match_columns(table, [target])[0]
+    with experiment.document.at("data", "id"):
+        name = table.find(data.id)
+        return read_ids(table, table.positions[name], name)
 
 
 def _typed_by_role(
-    experiment: Experiment, table: Table
+    experiment: Experiment, table: Table, ids: Column | None
 ) -> tuple[list[Column], Column, list[Column]]:
     """The features, the target, and the splitter's column if it has one."""
     spec, document = experiment.spec, experiment.document
@@ -115,7 +123,10 @@ def _typed_by_role(
     with document.at("split"):
         wanted = experiment.splitter.options.get("column")
         split_names = [] if wanted is None else [table.find(wanted)]
-    names = _feature_names(experiment, table, target_name, split_names)
+    if ids and ids.name == target_name:
+        raise document.error(("data", "id"), f"{ids.name!r} is the target, so it cannot be the id.")
+    others = [*split_names, ids.name] if ids else split_names
+    names = _feature_names(experiment, table, target_name, others)
     named = {}
     for name in spec.encode.columns:
         with document.at("encode", "columns", name):
@@ -123,7 +134,9 @@ def _typed_by_role(
                 raise UserError(f"{name!r} is not a feature, so it takes no encoder.")
             named[table.find(name)] = name
     types = _stated_types(experiment, table, named)
-    table.rely_on(table.positions[n] for n in (*names, target_name) if types.get(n) != "category")
+    table.take_decimal_mark_from(
+        table.positions[n] for n in (*names, target_name) if types.get(n) != "category"
+    )
     features = type_columns(table, names, types)
     target = _type_target(experiment, table, target_name, types)
     split_by = type_columns(table, split_names, types) if split_names else []
@@ -132,7 +145,7 @@ def _typed_by_role(
 
 
 def _feature_names(
-    experiment: Experiment, table: Table, target: str, split: list[str]
+    experiment: Experiment, table: Table, target: str, others: list[str]
 ) -> list[str]:
     data, document = experiment.spec.data, experiment.document
     key = "drop" if data.features is None else "features"
@@ -143,7 +156,7 @@ def _feature_names(
             if key == "features" and target in listed:
                 raise UserError(f"{target!r} is the target, and would give itself away. Remove it.")
     chosen = listed if key == "features" else (name for name in table.names if name not in listed)
-    names = [name for name in chosen if name not in (target, *split)]
+    names = [name for name in chosen if name not in (target, *others)]
     if not names:
         raise document.error(("data", key), f"no column of {table.name} is left as a feature.")
     return names

@@ -49,14 +49,18 @@ def screened(
 
 def is_index(table: Table, column: Column) -> bool:
     """Whether these are the row labels that pandas or R saved, which follow any sorting."""
-    unnamed = table.nameless and not column.position
-    if column.kind == "date" or not (unnamed or column.name in ("Unnamed: 0", "row.names")):
+    unnamed = table.first_is_unnamed and not table.positions[column.name]
+    if column.kind not in ("number", "category") or not (
+        unnamed or column.name in ("Unnamed: 0", "row.names")
+    ):
         return False
     return not has_fraction(column.values) and len(np.unique(column.values)) > len(table) / 4
 
 
 def unfit(column: Column) -> str | None:
     """Why `column` is no feature, worded to follow "Column 'x' is ", or None if it is one."""
+    if column.kind in ("text", "vector"):
+        return None
     values = column.values[~column.missing]
     if column.kind == "category" and not column.ordered:
         return _unfit_text(column, len(values), int(np.count_nonzero(np.bincount(values))))

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from knnlab.arrays import Array
-from knnlab.errors import UserError, count, listing
-from knnlab.io.categories import loose_key
+from knnlab.errors import UserError, count, listing, suggest
+from knnlab.io.categories import loose_key, spelling_key
 from knnlab.io.column import Column, as_number, has_fraction, sort_levels
 from knnlab.io.frames import is_text
 from knnlab.io.table import Table
@@ -79,6 +79,29 @@ def check_classes(target: Column) -> None:
         )
     if len(target.levels) == 1:
         notice(f"Every row has the class {target.levels[0]!r}, so there is nothing to learn.")
+
+
+def rarer_class(target: Column) -> int | None:
+    """Of two classes, the code of the one with fewer rows; of the later one if they are equal."""
+    if len(target.levels) != 2:
+        return None
+    first, second = np.bincount(target.values, minlength=2)
+    return 0 if first < second else 1
+
+
+def positive_class(target: Column, label: str | None) -> int | None:
+    """The code of the class that `data.positive` names, or by default of the rarer of two."""
+    if label is None:
+        return rarer_class(target)
+    if len(target.levels) != 2:
+        held = f"{len(target.levels):,}" if target.levels else "amounts"
+        raise UserError(f"`positive` names one of two classes, but {target.name!r} holds {held}.")
+    if label in target.levels:
+        return target.levels.index(label)
+    keys = [spelling_key(level) for level in target.levels]
+    if keys.count(spelling_key(label)) != 1:
+        raise UserError(f"there is no class {label!r}. {suggest(label, target.levels)}")
+    return keys.index(spelling_key(label))
 
 
 def check_test_labels(table: Table, test: Column, known: Sequence[str]) -> None:

@@ -12,13 +12,12 @@ from pathlib import Path
 import jinja2
 import yaml
 
-from knnlab.data.roles import find_target
 from knnlab.data.target import respellings
 from knnlab.draft.survey import Survey, survey
 from knnlab.errors import UserError
 from knnlab.io.column import Column
 from knnlab.io.load import load_table
-from knnlab.io.match import read_like
+from knnlab.io.schema import Schema
 from knnlab.plugins import options
 from knnlab.plugins.discovery import load_registry
 from knnlab.plugins.plugin import Task
@@ -46,12 +45,12 @@ def write_spec(
     registry = load_registry()
     step = options.step(registry, "loader", parse(loader, "--loader")) if loader else None
     try:
-        found = survey(load_table(table, registry, step), target, task, drop)
+        loaded = load_table(table, registry, step)
+        found = survey(loaded, target, task, drop)
         if test is not None:
-            other, _ = read_like(test, registry, step, found.features, {"skip"})
-            if (known := found.target.levels) and (
-                theirs := find_target(other, found.features, found.target)
-            ):
+            schema = Schema.of(loaded, found.features, found.target)
+            other, _ = schema.read_test(test, registry, step)
+            if (known := found.target.levels) and (theirs := schema.read_target(other)):
                 found = replace(found, relabel=respellings(theirs.levels[len(known) :], known))
     except UserError as error:
         example = "--loader '{csv: {missing: [POA]}}'"

@@ -1,7 +1,7 @@
 """Find the table in a grid of cells: its header, its names, and what is no row or column of it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any
@@ -22,16 +22,24 @@ from knnlab.notices import notice
 SAMPLE = 200  # rows that are compared with the first, to tell whether it is a header
 
 
+@dataclass(frozen=True)
+class Layout:
+    """What the training table tells about the header and the margins of a later one."""
+
+    features: Sequence[Column]
+    width: int
+
+
 def arrange(
-    name: str, names: list[Any] | None, columns: Any, stated: Cells, like: Sequence[Column] | None
+    name: str, names: list[Any] | None, columns: Any, options: Cells, trained: Layout | None
 ) -> Table:
-    """The table that unpacked `columns` make, given what their loader `stated`."""
+    """The table that unpacked `columns` make, given their loader's `options`."""
     if not len(columns):
         raise UserError(f"{name} is empty.")
-    lines = None if stated.lines is None else np.asarray(stated.lines)
-    header, guessed = stated.header, stated.header is None
+    lines = None if options.lines is None else np.asarray(options.lines)
+    header, guessed = options.header, options.header is None
     if names is None and guessed:
-        header = _has_header(name, columns, like)
+        header = _has_header(name, columns, trained)
     if names is None and header and len(columns[0]):
         names = _row(columns, 0)
         start = 1 + (guessed and _has_units(columns))
@@ -43,31 +51,29 @@ def arrange(
         columns, lines = [c[start:] for c in columns], None if lines is None else lines[start:]
     columns = as_columns(columns)
     if lines is not None:
-        names, columns = _without_margins(names, columns, like)
-    if stated.names and (not like or _needs_names(names, len(columns), stated.names, like)):
-        if len(stated.names) != len(columns):
-            given = count(len(stated.names), "name")
+        names, columns = _without_margins(names, columns, trained)
+    if options.names and (not trained or _needs_names(names, len(columns), options.names, trained)):
+        if len(options.names) != len(columns):
+            given = count(len(options.names), "name")
             raise UserError(f"{name} has {count(len(columns), 'column')}, but `names` has {given}.")
-        names = list(stated.names)
+        names = list(options.names)
     named = names is not None and names != list(range(len(names)))  # pandas's names for no names
     labels = list(_numbered(len(columns))) if names is None else _labels(name, names)
-    table = Table(name, labels, columns, named, lines, stated, bool(names and names[0] == ""))
-    if guessed and not header and like is None and not stated.names and not named:
+    table = Table(name, labels, columns, named, lines, options, bool(names and names[0] == ""))
+    if guessed and not header and trained is None and not options.names and not named:
         table.guess(f"it seems to have no header, so its columns are c1 to {labels[-1]}", "header")
-    footer = summary_rows(table) if stated.footer is None else stated.footer
+    footer = summary_rows(table) if options.footer is None else options.footer
     if footer:
         end = max(0, len(table) - footer)
         table = replace(table, columns=[column[:end] for column in columns])
     return table
 
 
-def _needs_names(
-    own: list[Any] | None, width: int, stated: Sequence[str], like: Sequence[Column]
-) -> bool:
+def _needs_names(own: list[Any] | None, width: int, stated: Sequence[str], trained: Layout) -> bool:
     """A later file takes the training file's stated names, unless it has them or other columns."""
     places = {name_key(str(name)): index for index, name in enumerate(own or ())}
     moved = any(places.get(name_key(name), index) != index for index, name in enumerate(stated))
-    has_them = all(name_key(column.name) in places for column in like)
+    has_them = all(name_key(column.name) in places for column in trained.features)
     return width == len(stated) and not (moved or has_them)
 
 
@@ -106,13 +112,13 @@ def _is_value(text: str) -> bool:
     return looks_numeric(text.strip("$€£%() ").replace("−", "-")) or looks_dated(text)
 
 
-def _has_header(name: str, columns: Any, like: Sequence[Column] | None) -> bool:
+def _has_header(name: str, columns: Any, trained: Layout | None) -> bool:
     first = _row(columns, 0)
-    if like:
-        levels = {level for column in like for level in column.levels}
-        found = {name_key(column.name) for column in like} & set(map(name_key, first))
+    if trained:
+        levels = {level for column in trained.features for level in column.levels}
+        found = {name_key(column.name) for column in trained.features} & set(map(name_key, first))
         plain = [cell for cell in first if cell not in levels and not _is_value(cell)]
-        if len(found) == len(like) or found & set(map(name_key, plain)):
+        if len(found) == len(trained.features) or found & set(map(name_key, plain)):
             return True
         if len(columns[0]) == 1 or levels.intersection(first):
             return False
@@ -124,7 +130,7 @@ def _has_header(name: str, columns: Any, like: Sequence[Column] | None) -> bool:
         return True
     recurs = [first[i] in _texts(columns[i][1 : 50 * SAMPLE]) for i in words]
     if not values:
-        return bool(words) and 2 * sum(recurs) <= len(recurs) and not (like and any(recurs))
+        return bool(words) and 2 * sum(recurs) <= len(recurs) and not (trained and any(recurs))
     labels = [_texts(columns[i][1:SAMPLE]) for i in words]
     header = above_values or (not any(recurs) and _numbers_are_names(values, columns, labels))
     if header:
@@ -154,13 +160,13 @@ def _numbers_are_names(values: list[str], columns: Any, labels: list[list[str]])
 
 
 def _without_margins(
-    names: list[Any] | None, columns: Any, like: Sequence[Column] | None
+    names: list[Any] | None, columns: Any, trained: Layout | None
 ) -> tuple[list[Any] | None, Any]:
     """Drop columns with neither a name nor a value, which trailing separators leave behind."""
     if names is not None:
         keep = [i for i, name in enumerate(names) if name != "" or not _is_empty(columns[i])]
         return ([names[i] for i in keep], [columns[i] for i in keep]) if keep else (names, columns)
-    widths = (1, len(like), like[0].width) if like else (1,)
+    widths = (1, len(trained.features), trained.width) if trained else (1,)
     while len(columns) not in widths and _is_empty(columns[-1]):
         columns = columns[:-1]
     return None, columns

@@ -18,6 +18,6 @@ def without_blanks(table: Table, text: Any, also: Collection[str] = (), usual: b
     """A column of numbers or dates, trimmed, with nulls for its missing values."""
     text = pc.utf8_trim_whitespace(text)
     words = pa.array(
-        [*(AMONG_NUMBERS if usual else [""]), *(table.stated.missing or ()), *also], text.type
+        [*(AMONG_NUMBERS if usual else [""]), *(table.options.missing or ()), *also], text.type
     )
     return pc.if_else(pc.is_in(pc.ascii_lower(text), pc.ascii_lower(words)), None, text)

@@ -15,7 +15,7 @@ from knnlab.arrays import Array
 from knnlab.errors import count, listing
 from knnlab.io.blanks import ALWAYS, AMONG_NUMBERS, without_blanks
 from knnlab.io.column import Column, as_number, sort_levels
-from knnlab.io.frames import as_text, distinct, is_text
+from knnlab.io.frames import as_text, distinct, is_text, naming_column
 from knnlab.io.numbers import looks_numeric
 from knnlab.io.table import Table, name_key
 from knnlab.notices import notice
@@ -32,9 +32,11 @@ def learn_levels(table: Table, index: int, like: Column) -> Column:
     else:
         blanks = _blanks(table, like, written)
         levels = sort_levels(set(written) - {"", *blanks})
-        if table.stated.missing is None and (kept := _DOUBTFUL.intersection(levels)):
+        if table.options.missing is None and (kept := _DOUBTFUL.intersection(levels)):
             table.guess(f"{listing(sorted(kept))} is a category in column {like.name!r}", "missing")
-        column = replace(like, levels=levels, blanks=tuple(sorted({*like.blanks, *blanks})))
+        column = replace(like, levels=levels).with_notation(
+            missing=tuple(sorted({*like.notation.missing, *blanks}))
+        )
     codes = _codes(column.levels)
     return column.with_values(np.array([codes.get(word, -1) for word in written], np.int32)[rows])
 
@@ -44,12 +46,36 @@ def match_levels(table: Table, index: int, like: Column) -> Column:
     written, rows = _written(table.columns[index])
     codes = _codes(tuple(like.levels))
     if new := {word for word in written if word and word not in codes}:
-        new -= {*like.blanks, *_blanks(table, like, new)}
+        new -= {*like.notation.missing, *_blanks(table, like, new)}
         near = _near_misses(table, index, like, new)
         unseen = sort_levels(new - near.keys())
         codes = codes | near | {word: code for code, word in enumerate(unseen, len(codes))}
         like = replace(like, levels=(*like.levels, *unseen))
     return like.with_values(np.array([codes.get(word, -1) for word in written], np.int32)[rows])
+
+
+def read_texts(table: Table, index: int, name: str) -> Column:
+    """A text column. Its levels are its own different texts, sorted, whatever training held."""
+    written, rows = distinct(as_text(table.columns[index]))
+    levels = tuple(sorted(set(written) - {"", *(table.options.missing or ())}))
+    codes = {level: code for code, level in enumerate(levels)}
+    values = np.array([codes.get(text, -1) for text in written], np.int32)[rows]
+    return Column(name, "text", values, levels)
+
+
+def read_ids(table: Table, index: int, name: str) -> Column:
+    """The names of the rows: integers where the source typed them so, and otherwise text."""
+    cells = table.columns[index]
+    if (
+        not isinstance(cells, np.ndarray)
+        and pa.types.is_integer(cells.type)
+        and not cells.null_count
+    ):
+        cells = np.asarray(cells)
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in "iu":
+        return Column(name, "number", np.array(cells))
+    with naming_column(table, name):
+        return read_texts(table, index, name)
 
 
 def _written(cells: Any) -> tuple[list[str], Array]:
@@ -73,8 +99,8 @@ def _declared(cells: Any) -> tuple[str, ...]:
 
 def _blanks(table: Table, like: Column, words: Iterable[str]) -> list[str]:
     """Which of a category's `words` mean a missing value."""
-    if table.stated.missing is not None:
-        return [word for word in words if word in table.stated.missing]
+    if table.options.missing is not None:
+        return [word for word in words if word in table.options.missing]
     blanks = sorted(
         word
         for word in set(words)
@@ -96,9 +122,9 @@ def _among_numbers(table: Table, word: str) -> bool:
         others = pc.unique(without_blanks(table, cells).drop_null())[:100].to_pylist()
         return bool(others) and all(map(looks_numeric, others))
 
-    if word not in table.shown:
-        table.shown[word] = any(map(shows, filter(is_text, table.columns)))
-    return bool(table.shown[word])
+    if word not in table.inferred.means_missing:
+        table.inferred.means_missing[word] = any(map(shows, filter(is_text, table.columns)))
+    return bool(table.inferred.means_missing[word])
 
 
 def spelling_key(level: str) -> object:

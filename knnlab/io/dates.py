@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -61,7 +60,7 @@ def read_dates(table: Table, index: int, like: Column) -> tuple[Column, Array | 
     cells = table.columns[index]
     if holds_dates(cells):
         return like.with_values(_days(cells)), None
-    text = without_blanks(table, as_text(cells), like.blanks)
+    text = without_blanks(table, as_text(cells), like.notation.missing)
     for iso in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
         with suppress(pa.ArrowInvalid):
             text[:100].cast(iso)  # Arrow is slow to fail on a whole column
@@ -72,7 +71,7 @@ def read_dates(table: Table, index: int, like: Column) -> tuple[Column, Array | 
     readings = {order: np.array([_day(part, order) for part in parts])[rows] for order in ORDERS}
     fewer, more = sorted(ORDERS, key=lambda order: np.isfinite(readings[order]).sum())
     shown = np.isfinite(readings[fewer]).sum() < np.isfinite(readings[more]).sum()
-    order = table.stated.dates or (more if shown else like.dates)
+    order = table.options.dates or (more if shown else like.notation.dates)
     order = order or ("day_first" if swaps == {"."} else None)  # nobody writes 12.31.2024
     values = readings[order or more]
     odd = np.isnan(values) & np.array([bool(value) for value in written])[rows]
@@ -85,12 +84,14 @@ def read_dates(table: Table, index: int, like: Column) -> tuple[Column, Array | 
             "day or its month first. Set the loader option `dates` to day_first or month_first, "
             "or write dates as 2024-12-31."
         )
-    if swaps and order and not table.stated.dates:
+    if swaps and order and not table.options.dates:
         reading = order.replace("_", " ")
         table.guess(f"the dates in column {like.name!r} are read {reading}", "dates")
     if any(len(part.get("year", "")) == 2 for part in parts):
         notice(f"{table.name}: two-digit years in column {like.name!r} are read as 1969 to 2068.")
-    return replace(like, values=values, dates=order if swaps else like.dates), None
+    return like.with_notation(dates=order if swaps else like.notation.dates).with_values(
+        values
+    ), None
 
 
 def _days(cells: Any) -> Array:

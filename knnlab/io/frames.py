@@ -1,7 +1,7 @@
 """Take the columns out of whatever holds a table in memory, and view any column as text."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from itertools import compress
 from numbers import Real
 from typing import Any
@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from knnlab.arrays import Array
 from knnlab.errors import UserError, count
+from knnlab.io.table import Table
 
 FEW = 64  # up to this many rows, Python is quicker than setting up a library's call
 
@@ -147,13 +148,18 @@ def as_text(cells: Any) -> Any:
 
 
 class NotCells(Exception):
-    """A column holds lists, records or bytes. Whoever knows its name words the error."""
+    """A column holds lists, records or bytes. `naming_column` words the error."""
 
-    def about(self, table: str, column: str) -> UserError:
-        return UserError(
-            f"{table}: column {column!r} holds values of the type {self!s:.60}, not numbers, "
+
+@contextmanager
+def naming_column(table: Table, column: str) -> Iterator[None]:
+    try:
+        yield
+    except NotCells as error:
+        raise UserError(
+            f"{table.name}: column {column!r} holds values of the type {error!s:.60}, not numbers, "
             "dates or text. Drop it, or give each of its parts a column."
-        )
+        ) from None
 
 
 def distinct(text: Any) -> tuple[list[str], Array]:

@@ -14,10 +14,10 @@ import pyarrow.compute as pc
 from knnlab.arrays import Array
 from knnlab.errors import UserError, listing
 from knnlab.io.blanks import without_blanks
-from knnlab.io.categories import learn_levels, loose_key
-from knnlab.io.column import Column, Kind, has_fraction
+from knnlab.io.categories import learn_levels, loose_key, match_levels, read_texts
+from knnlab.io.column import Column, Kind, Notation, has_fraction
 from knnlab.io.dates import holds_dates, is_season, looks_dated, read_dates
-from knnlab.io.frames import NotCells, as_text, distinct, is_text
+from knnlab.io.frames import as_text, distinct, is_text, naming_column
 from knnlab.io.numbers import holds_numbers, read_numbers
 from knnlab.io.table import Table
 from knnlab.notices import collecting, notice
@@ -38,17 +38,14 @@ def type_columns(
     if not len(table):
         raise UserError(f"{table.name} has no rows, only columns: {listing(table.names, 3)}.")
     kinds = {table.find(name): kind for name, kind in types.items()}
-    blanks, separator = tuple(table.stated.missing or ()), table.stated.separator
-    blank = Column("", "category", np.empty(0), blanks=blanks, separator=separator)
+    notation = Notation(tuple(table.options.missing or ()))
 
     def typed(name: str) -> tuple[Column | UserError, list[str]]:
-        index = table.positions[name]
-        column = replace(blank, name=name, position=index, width=len(table.names))
+        column = Column(name, "category", np.empty(0), notation=notation)
         try:
-            with collecting() as notices:  # kept, so that threads do not change their order
-                return _typed(table, index, column, kinds.get(name)), notices
-        except NotCells as error:
-            return error.about(table.name, name), []
+            # The notices are held back, so that threads do not change their order.
+            with collecting() as notices, naming_column(table, name):
+                return _typed(table, table.positions[name], column, kinds.get(name)), notices
         except UserError as error:
             return error, []
 
@@ -60,6 +57,21 @@ def type_columns(
     if errors := [str(found) for found, _ in results if isinstance(found, UserError)]:
         raise UserError("\n".join(errors[:_ERRORS_SHOWN]))
     return [found for found, _ in results if isinstance(found, Column)]
+
+
+def read_known(table: Table, index: int, known: Column) -> Column:
+    """A column of a later table, read as the `known` training column was."""
+    if known.kind == "number" and table.finite and not known.notation.missing:
+        return known.with_values(table.columns[index].astype(np.float64, copy=False))
+    with naming_column(table, known.name):
+        if known.kind == "category":
+            return match_levels(table, index, known)
+        if known.kind == "text":
+            return read_texts(table, index, known.name)
+        column, odd = READERS[known.kind](table, index, known)
+    if odd is not None:
+        raise odd_cell(table, index, known.kind, odd)
+    return column
 
 
 def odd_cell(table: Table, index: int, kind: str, odd: Array, remedy: str = "") -> UserError:
@@ -75,6 +87,8 @@ def odd_cell(table: Table, index: int, kind: str, odd: Array, remedy: str = "") 
 
 def _typed(table: Table, index: int, blank: Column, stated: Kind | None) -> Column:
     cells = table.columns[index]
+    if stated == "text":
+        return read_texts(table, index, blank.name)
     for kind in _candidates(table, cells, stated):
         column, odd = READERS[kind](table, index, blank)
         if odd is None:
@@ -110,7 +124,7 @@ def _only_words(table: Table, cells: Any) -> bool:
     """A quick way past the readers, for text that has something in it but no digit."""
     if pc.any(pc.match_substring_regex(cells[:100], _DIGIT)).as_py():
         return False
-    words = without_blanks(table, pc.unique(cells), usual=table.stated.missing is None)
+    words = without_blanks(table, pc.unique(cells), usual=table.options.missing is None)
     return pc.any(pc.match_substring_regex(words, _DIGIT)).as_py() is False
 
 

@@ -1,7 +1,6 @@
 """From a path or a frame to a `Table`, through the loader that suits it."""
 
 import os
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,8 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from knnlab.errors import PluginError, UserError, suggest
-from knnlab.io.arrange import arrange
-from knnlab.io.column import Column
+from knnlab.io.arrange import Layout, arrange
 from knnlab.io.frames import unpack
 from knnlab.io.table import IN_MEMORY, Cells, Table
 from knnlab.plugins import options
@@ -19,17 +17,14 @@ from knnlab.plugins.registry import Registry
 
 
 def load_table(
-    source: Any,
-    registry: Registry,
-    loader: Step | None = None,
-    like: Sequence[Column] | None = None,
+    source: Any, registry: Registry, loader: Step | None = None, trained: Layout | None = None
 ) -> Table:
     """Read a file, or take a frame, an array, a dict of columns or a list of rows.
 
-    `like` holds the training features, where `source` is a test file or new rows.
+    `trained` is the training table's layout, where `source` is a test file or new rows.
     """
     if isinstance(source, str | os.PathLike):
-        return _from_file(Path(source), registry, loader, like)
+        return _from_file(Path(source), registry, loader, trained)
     try:
         names, columns = unpack(source)
     except (TypeError, pa.ArrowException) as error:
@@ -38,11 +33,11 @@ def load_table(
             "Give a path, a frame, a 2-D array, a dict of columns or a list of rows."
         ) from None
     kind = "values" if isinstance(source, list) else "array" if names is None else "frame"
-    return arrange(f"the {kind}", names, columns, IN_MEMORY, like)
+    return arrange(f"the {kind}", names, columns, IN_MEMORY, trained)
 
 
 def _from_file(
-    path: Path, registry: Registry, loader: Step | None, like: Sequence[Column] | None
+    path: Path, registry: Registry, loader: Step | None, trained: Layout | None
 ) -> Table:
     loader = loader or options.step(registry, "loader", by_suffix(path, registry).name)
     try:
@@ -61,7 +56,7 @@ def _from_file(
             f"{loader.plugin} did not return a table: {error}. "
             "Return a dict of columns, or anything else that pyarrow.table() accepts."
         ) from None
-    return arrange(path.name, names, columns, replace(cells, table=None), like)
+    return arrange(path.name, names, columns, replace(cells, table=None), trained)
 
 
 def by_suffix(path: Path, registry: Registry) -> Plugin:

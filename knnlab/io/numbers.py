@@ -1,7 +1,6 @@
 """Read a column as numbers, however its locale or its spreadsheet writes them."""
 
 import re
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -47,8 +46,10 @@ def read_numbers(table: Table, index: int, like: Column) -> tuple[Column, Array 
         column, odd = like.with_values(seconds), None
     else:
         column, odd = _from_text(table, as_text(cells), like)
-    if like.blanks:
-        marks = [number for word in like.blanks if (number := as_number(word)) is not None]
+    if like.notation.missing:
+        marks = [
+            number for word in like.notation.missing if (number := as_number(word)) is not None
+        ]
         column = column.with_values(np.where(np.isin(column.values, marks), np.nan, column.values))
     if not table.finite and np.count_nonzero(infinite := np.isinf(column.values)):
         odd = infinite if odd is None else odd | infinite
@@ -88,22 +89,21 @@ def _swap_marks(text: Any) -> Any:
 
 
 def _from_text(table: Table, text: Any, like: Column) -> tuple[Column, Array | None]:
-    stated = table.stated
-    trained = like.decimal if like.separator == stated.separator else None
-    mark = stated.decimal or trained or decimal_mark(table)
+    stated = table.options
+    mark = stated.decimal or like.notation.decimal or decimal_mark(table)
     values = _plain(text, mark)
     if values is None:
-        text = without_blanks(table, text, like.blanks)
+        text = without_blanks(table, text, like.notation.missing)
         values = _plain(text, mark)
     if values is None:
         column, odd = _from_styled(table, text, like, mark)
     else:
-        column, odd = replace(like, values=values, decimal=mark), None
+        column, odd = like.with_notation(decimal=mark).with_values(values), None
     if odd is None and not stated.decimal and has_fraction(column.values):
-        if column.decimal == ",":
+        if column.notation.decimal == ",":
             table.guess("the decimal mark is taken to be ','", "decimal")
         elif (
-            not column.decimal
+            not column.notation.decimal
             and stated.separator == ";"
             and not _shown_mark(pc.utf8_trim_whitespace(text))
         ):
@@ -118,7 +118,7 @@ def _from_styled(
     written = pc.unique(text)
     rows = pc.index_in(text, written).to_numpy()
     tidy, unit = _tidy(written, like)
-    own = table.stated.decimal or _shown_mark(tidy)
+    own = table.options.decimal or _shown_mark(tidy)
     shown = own or mark
     mark = shown or "."
     fits = pc.match_substring_regex(tidy, NUMBER[mark])
@@ -126,7 +126,7 @@ def _from_styled(
     for thousands in " '’,.".replace(mark, ""):
         digits = pc.replace_substring(digits, thousands, "")
     values = _floats(pc.replace_substring(digits, ",", "."))[rows]
-    column = replace(like, values=values, decimal=shown, unit=unit)
+    column = like.with_notation(decimal=shown, unit=unit).with_values(values)
 
     def where(flags: Any) -> Array:
         return np.asarray(np.asarray(flags.fill_null(False))[rows])
@@ -134,10 +134,10 @@ def _from_styled(
     if (odd := where(pc.invert(fits))).any():
         return column, odd
     either = where(pc.match_substring(tidy, ","))
-    if not shown and table.stated.separator != "," and either.any():
+    if not shown and table.options.separator != "," and either.any():
         raise _ambiguous(table, text, like, either)
     # A file that commas separate seldom has decimal commas, so other columns are too weak a sign.
-    hearsay = mark == table.stated.separator == "," != (own or like.decimal)
+    hearsay = mark == table.options.separator == "," != (own or like.notation.decimal)
     if hearsay and (dotted := where(pc.match_substring(tidy, "."))).any():
         raise _ambiguous(table, text, like, dotted)
     if (styled := where(pc.not_equal(written, digits))).any():
@@ -162,7 +162,7 @@ def _tidy(text: Any, like: Column) -> tuple[Any, str]:
     """Take off the unit that most values share. Rewrite (1), 1- and −1 as -1, and 1,- as 1,00."""
     text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "−", "-")
     text = pc.replace_substring_regex(text, r"(\d[.,])[-–—]+(\D*)$", r"\100\2")
-    unit = like.unit
+    unit = like.notation.unit
     if like.kind != "number":  # still being guessed: a later file may not bring a new unit
         for pattern in (_CURRENCY, _UNIT):
             found = pc.struct_field(pc.extract_regex(text, pattern), 0).drop_null()
@@ -177,19 +177,19 @@ def _tidy(text: Any, like: Column) -> tuple[Any, str]:
 
 def decimal_mark(table: Table) -> str | None:
     """The mark that the loader stated, or that the table's first rows show."""
-    if table.stated.decimal:
-        return table.stated.decimal
-    if "decimal" not in table.shown:
+    if table.options.decimal:
+        return table.options.decimal
+    inferred = table.inferred
+    if inferred.decimal is None:
         rows = max(20, min(SAMPLE, 20 * SAMPLE // len(table.names)))
-        witnesses = (
-            table.columns[i] for i in table.shown.get("witnesses", range(len(table.names)))
-        )
+        witnesses = table.columns
+        if inferred.number_columns is not None:
+            witnesses = [table.columns[index] for index in inferred.number_columns]
         heads = [cells[:rows] for cells in witnesses if is_text(cells)]
         parts = [part for head in heads for part in getattr(head, "chunks", [head])]
         text = pa.chunked_array([part.cast(pa.string()) for part in parts], pa.string())
-        table.shown["decimal"] = _shown_mark(pc.utf8_trim_whitespace(text.combine_chunks()))
-    mark: str | None = table.shown["decimal"]
-    return mark
+        inferred.decimal = _shown_mark(pc.utf8_trim_whitespace(text.combine_chunks())) or ""
+    return inferred.decimal or None
 
 
 def _shown_mark(text: Any) -> str | None:

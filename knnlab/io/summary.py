@@ -11,7 +11,7 @@ from knnlab.errors import UserError
 from knnlab.io.column import Column
 from knnlab.io.frames import NotCells, is_text
 from knnlab.io.numbers import read_numbers
-from knnlab.io.table import Table
+from knnlab.io.table import Inferred, Table
 from knnlab.notices import collecting
 
 _TAIL = 8  # rows in which a summary may start
@@ -23,7 +23,9 @@ _LABEL = re.compile(r"\b(totals?|sum|summe|gesamt|totale|totaal|average|avg|mean
 def summary_rows(table: Table) -> int:
     """How many rows to leave off the end: a summary that the rows bear out, and all after it."""
     rows = len(table)
-    end = replace(table, columns=[column[-_TAIL - _BEFORE :] for column in table.columns], shown={})
+    end = replace(
+        table, columns=[column[-_TAIL - _BEFORE :] for column in table.columns], inferred=Inferred()
+    )
     texts = [cells.to_pylist() for cells in end.columns[:_COLUMNS] if is_text(cells)]
     sizes, whole = np.abs(_numbers(end)), None
     for cut in range(min(_TAIL, rows - 2), 0, -1):

@@ -35,6 +35,15 @@ class Cells:
 IN_MEMORY = Cells(None)  # a frame or an array has no loader
 
 
+@dataclass
+class Inferred:
+    """What the whole of a table shows about its notation, kept so that it is worked out once."""
+
+    number_columns: list[int] | None = None  # those that may show the decimal mark; None is all
+    decimal: str | None = None  # the mark; "" if they show none; None until it is looked for
+    means_missing: dict[str, bool] = field(default_factory=dict)  # by word, such as NA
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """Named columns as they were written, before any is given a type."""
@@ -44,9 +53,9 @@ class Table:
     columns: Any  # each is a NumPy array of numbers or an Arrow array; or one (columns, rows) array
     named: bool = True  # False when the names are only positions
     lines: Array | None = None
-    stated: Cells = IN_MEMORY  # what the loader said about reading the cells
-    nameless: bool = False  # the header leaves the first column without a name
-    shown: dict[str, Any] = field(default_factory=dict)  # what its cells have been found to show
+    options: Cells = IN_MEMORY  # what the loader said about reading the cells
+    first_is_unnamed: bool = False  # the header leaves the first column without a name
+    inferred: Inferred = field(default_factory=Inferred)
 
     def __len__(self) -> int:
         return len(self.columns[0])
@@ -81,15 +90,15 @@ class Table:
             hint = f"It has no header, so its columns are {self.names[0]} to {self.names[-1]}."
         raise UserError(f"{self.name} has no column {name!r}. {hint}")
 
-    def rely_on(self, indices: Iterable[int]) -> None:
+    def take_decimal_mark_from(self, indices: Iterable[int]) -> None:
         """From now on only these columns show the table's decimal mark."""
-        self.shown["witnesses"] = list(indices)
-        self.shown.pop("decimal", None)
+        self.inferred.number_columns = list(indices)
+        self.inferred.decimal = None
 
     def guess(self, text: str, option: str) -> None:
         """Give notice of a guess about this table, and of the loader option that overrides it."""
         override = f" The loader option `{option}` overrides that."
-        notice(f"{self.name}: {text}." + override * (self.stated is not IN_MEMORY))
+        notice(f"{self.name}: {text}.{'' if self.options is IN_MEMORY else override}")
 
     @cached_property
     def positions(self) -> dict[str, int]:

@@ -2,8 +2,6 @@
 
 import math
 from functools import cached_property
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,8 +9,6 @@ import numpy as np
 from knnlab.arrays import Array
 from knnlab.data.dataset import Rows
 from knnlab.errors import UserError, count
-from knnlab.io.load import by_suffix
-from knnlab.io.match import read_like
 from knnlab.model.explain import Explanation, explain
 from knnlab.model.fitted import Fitted
 from knnlab.model.flags import Doubter
@@ -84,13 +80,9 @@ class Model(Fitted):
 
     def read(self, data: Any, only: int | None = None) -> Rows:
         """New rows, through the same loader and typing as the training rows."""
-        if getattr(data, "ndim", 0) == 1 and hasattr(data, "to_dict"):  # a row of a pandas frame
-            data = data.to_dict()
-        if isinstance(data, dict) and not any(np.ndim(value) for value in data.values()):
-            data = [data]
-        loader = self._own_loader or self._loader_for(data)
-        cuts = set() if self._own_loader else {"skip", "footer"}
-        table, features = read_like(data, self.recipe.registry, loader, self.train.features, cuts)
+        recipe, schema = self.recipe, self.train.schema
+        assert schema
+        table, features = schema.read(data, recipe.registry, recipe.loader, self._own_loader)
         rows = np.arange(len(table))
         if only is not None:
             if not 0 <= only < len(table):
@@ -99,8 +91,7 @@ class Model(Fitted):
                 )
             features, rows = [column.take([only]) for column in features], rows[[only]]
         found = Rows(table, rows, features)
-        unsure = (c for c in features if c.blanks or table.stated.missing or not table.finite)
-        if gaps := {c.name: gap for c in unsure if np.count_nonzero(gap := c.missing)}:
+        if gaps := found.gaps():
             found.report_gaps(gaps, self.recipe.missing)
         found.notice_unseen(self.train)
         return found
@@ -112,12 +103,3 @@ class Model(Fitted):
     def use_loader(self, written: Any) -> None:
         """Read files with this loader, written as in a spec, in place of the training file's."""
         self._own_loader = options.step(self.recipe.registry, "loader", written)
-
-    def _loader_for(self, data: Any) -> Step | None:
-        """The spec's loader reads files of the training file's kind; others go by their suffix."""
-        loader, registry = self.recipe.loader, self.recipe.registry
-        if loader is None or not isinstance(data, str | PathLike):
-            return None
-        paths = Path(data), Path(self.train.table.name)
-        new, trained = ((by_suffix(path, registry), path.suffix.lower()) for path in paths)
-        return loader if new == trained or new[0] is loader.plugin else None

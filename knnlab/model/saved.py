@@ -13,10 +13,8 @@ import numpy as np
 
 from knnlab import __version__
 from knnlab.arrays import Array
-from knnlab.data.dataset import Dataset
+from knnlab.data.stored import from_format_1, from_stored, to_stored
 from knnlab.errors import UserError
-from knnlab.io.column import Column
-from knnlab.io.table import Table
 from knnlab.model.model import Model
 from knnlab.model.recipe import Recipe
 from knnlab.notices import notice
@@ -26,18 +24,15 @@ MANIFEST, ARRAYS = "knnlab.json", "arrays.npz"
 
 
 def save(model: Model, folder: Path) -> None:
-    train, columns = model.train, model.train.columns
+    dataset, arrays = to_stored(model.train)
     manifest = {
         "format": FORMAT,
         "knnlab": __version__,
         "recipe": model.recipe.to_plain(),
-        "table": train.table.name,
-        "columns": [{k: v for k, v in vars(column).items() if k != "values"} for column in columns],
-        "classes": model.classes.tolist() if train.labels else None,
+        "dataset": dataset,
     }
-    arrays = {f"column_{index}": column.values for index, column in enumerate(columns)}
     optional = {"learned": model.learned, "errors": model.errors}
-    arrays |= {"rows": train.rows, "probe": _probe(model)}
+    arrays |= {"probe": _probe(model)}
     arrays |= {name: a for name, a in optional.items() if a is not None}
     folder.mkdir(parents=True, exist_ok=True)
     np.savez(folder / ARRAYS, allow_pickle=False, **arrays)
@@ -65,7 +60,11 @@ def open_model(folder: Path, candidate: Mapping[str, Any] | None = None) -> Mode
             )
         with np.load(folder / ARRAYS, allow_pickle=False) as archive:
             arrays = dict(archive)
-        train = _dataset(manifest, arrays)
+        train = (
+            from_stored(manifest["dataset"], arrays)
+            if "dataset" in manifest
+            else from_format_1(manifest, arrays)
+        )
         recipe = Recipe.from_plain({**manifest["recipe"], **(candidate or {})}, train.task)
     except UserError:
         raise
@@ -86,16 +85,3 @@ def open_model(folder: Path, candidate: Mapping[str, Any] | None = None) -> Mode
 
 def _probe(model: Model) -> Array:
     return model.searcher.reference.rows[:5]
-
-
-def _dataset(manifest: Mapping[str, Any], arrays: Mapping[str, Array]) -> Dataset:
-    columns = []
-    for index, stored in enumerate(manifest["columns"]):
-        fields: dict[str, Any] = {
-            k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()
-        }
-        columns.append(Column(values=arrays[f"column_{index}"], **fields))
-    *features, target = columns
-    if (classes := manifest["classes"]) is not None:
-        classes = np.array(classes, object if isinstance(classes[0], str) else None)
-    return Dataset(Table(manifest["table"], [], []), arrays["rows"], features, target, classes)

@@ -1,6 +1,4 @@
-import json
 import random
-from dataclasses import asdict
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -156,9 +154,3 @@ def test_dates_that_fit_both_orders_need_the_option(column):
 def test_one_bad_date_is_an_error(column, bad):
     with pytest.raises(UserError, match=f"t.csv:4: '{bad}' in column 'x' is not a date"):
         column(["13/01/2024", "14/01/2024", bad, "15/01/2024"])
-
-
-def test_all_but_the_values_is_plain_json(tmp_path):
-    for typed in Read(save(tmp_path, "a;b;c\n1,5 €;13/01/2024;?\n2 €;;x\n")).columns:
-        fields = asdict(typed.take([0])) | {"values": None}
-        assert json.loads(json.dumps(fields))["name"] == typed.name

@@ -78,7 +78,7 @@ def test_arff_tables_have_their_declared_shape(name, rows, numbers, categories):
 
 
 def test_adults_test_labels_are_unseen_not_near_misses():
-    like = Read(shared("adult/adult.data")).columns
-    test = Read(shared("adult/adult.test"), like=like)
+    schema = Read(shared("adult/adult.data")).schema()
+    test = Read(shared("adult/adult.test"), schema=schema)
     assert test["c15"].levels == ("<=50K", ">50K", "<=50K.", ">50K.")
-    assert [c.levels for c in test.columns[:-1]] == [c.levels for c in like[:-1]]
+    assert [c.levels for c in test.columns[:-1]] == [c.levels for c in schema.features[:-1]]

@@ -12,8 +12,8 @@ ROW = {"Species": ["Gentoo"], "Flipper Length": [215], "grade": ["1"]}
 
 
 @pytest.fixture
-def like(tmp_path):
-    return Read(save(tmp_path, TRAIN), types={"grade": "category"}).columns[1:4]
+def schema(tmp_path):
+    return Read(save(tmp_path, TRAIN), types={"grade": "category"}).schema(slice(1, 4))
 
 
 @pytest.mark.parametrize(
@@ -27,8 +27,8 @@ def like(tmp_path):
         "Gentoo;215,0;1;\n",
     ],
 )
-def test_a_file_is_matched_by_name_or_else_by_position(tmp_path, like, text):
-    assert Read(save(tmp_path, text), like=like).values == ROW
+def test_a_file_is_matched_by_name_or_else_by_position(tmp_path, schema, text):
+    assert Read(save(tmp_path, text), schema=schema).values == ROW
 
 
 @pytest.mark.parametrize(
@@ -41,21 +41,21 @@ def test_a_file_is_matched_by_name_or_else_by_position(tmp_path, like, text):
         np.array([[9, "Gentoo", 215, 1, None]], object),
     ],
 )
-def test_rows_in_memory_are_matched_whatever_their_types(like, rows):
-    read = Read(rows, like=like)
+def test_rows_in_memory_are_matched_whatever_their_types(schema, rows):
+    read = Read(rows, schema=schema)
     assert (read.values, read.notices) == (ROW, [])
 
 
-def test_empty_columns_are_missing_values(tmp_path, like):
+def test_empty_columns_are_missing_values(tmp_path, schema):
     missing = {name: [None] for name in ROW}
-    assert Read(missing, like=like).values == missing
-    assert Read(pd.DataFrame(missing, dtype=float), like=like).values == missing
+    assert Read(missing, schema=schema).values == missing
+    assert Read(pd.DataFrame(missing, dtype=float), schema=schema).values == missing
     text = "id,Species,Flipper Length,grade\n1,NA,,\n"
-    assert Read(save(tmp_path, text), like=like).values == missing
+    assert Read(save(tmp_path, text), schema=schema).values == missing
 
 
-def test_a_header_without_rows_gives_empty_columns(tmp_path, like):
-    read = Read(save(tmp_path, "Species,Flipper Length,grade\n"), like=like)
+def test_a_header_without_rows_gives_empty_columns(tmp_path, schema):
+    read = Read(save(tmp_path, "Species,Flipper Length,grade\n"), schema=schema)
     assert read.values == {name: [] for name in ROW}
 
 
@@ -68,68 +68,68 @@ def test_a_header_without_rows_gives_empty_columns(tmp_path, like):
         (np.array([[1, 2, 1], [1, np.inf, 1]]), "row 1: 'inf'"),
     ],
 )
-def test_rows_that_do_not_fit_are_refused(like, rows, message):
+def test_rows_that_do_not_fit_are_refused(schema, rows, message):
     with pytest.raises(UserError, match=message):
-        Read(rows, like=like)
+        Read(rows, schema=schema)
 
 
 def test_one_column_never_stands_in_for_two():
     with pytest.raises(UserError, match="no column 'X'"):
-        Read({"x": [1]}, like=Read({"x": [1], "X": [2]}).columns)
+        Read({"x": [1]}, schema=Read({"x": [1], "X": [2]}).schema())
 
 
 def test_near_misses_are_known_levels_and_the_unseen_follow_them():
-    like = Read({"x": ["Adelie", "hid", "hId", ">50K"]}).columns
-    read = Read({"x": ["pink", " adelie", "hId", "HID", ">50K.", "Adelie"]}, like=like)
-    assert read["x"].levels == (*like[0].levels, ">50K.", "HID", "pink")
+    schema = Read({"x": ["Adelie", "hid", "hId", ">50K"]}).schema()
+    read = Read({"x": ["pink", " adelie", "hId", "HID", ">50K.", "Adelie"]}, schema=schema)
+    assert read["x"].levels == (*schema.features[0].levels, ">50K.", "HID", "pink")
     assert read.values["x"] == ["pink", "Adelie", "hId", "HID", ">50K.", "Adelie"]
     assert read.notices == ["the frame: in column 'x', read 'adelie' as 'Adelie'."]
 
 
 def test_codes_that_lost_their_zeros_are_recognised():
-    like = Read({"zip": ["02134", "10001"]}).columns
-    assert Read({"zip": [2134]}, like=like).values == {"zip": ["02134"]}
-    like = Read({"x": [str(2**60)]}, types={"x": "category"}).columns
+    schema = Read({"zip": ["02134", "10001"]}).schema()
+    assert Read({"zip": [2134]}, schema=schema).values == {"zip": ["02134"]}
+    schema = Read({"x": [str(2**60)]}, types={"x": "category"}).schema()
     others = [str(2**60 + 1), "1e-999999999999999999999"]
-    assert Read({"x": others}, like=like).values == {"x": others}
+    assert Read({"x": others}, schema=schema).values == {"x": others}
 
 
 def test_the_training_levels_settle_whether_text_has_a_header(tmp_path):
-    like = Read({"hue": ["red", "tan"], "size": ["big", "size"]}).columns
+    schema = Read({"hue": ["red", "tan"], "size": ["big", "size"]}).schema()
     rows = {"hue": ["red", "tan"], "size": ["size", "big"]}
-    assert Read(save(tmp_path, "red,size\ntan,big\n"), like=like).values == rows
-    assert Read(save(tmp_path, "hue,size\nred,size\ntan,big\n"), like=like).values == rows
+    assert Read(save(tmp_path, "red,size\ntan,big\n"), schema=schema).values == rows
+    assert Read(save(tmp_path, "hue,size\nred,size\ntan,big\n"), schema=schema).values == rows
 
 
 def test_the_training_file_settles_dates_marks_and_units(tmp_path):
-    like = Read(save(tmp_path, "day;n;mass\n13/01/1970;0,5;1 kg\n14/01/1970;2;2 kg\n")).columns
-    read = Read(save(tmp_path, "day;n;mass\n01/02/1970;1,234;3kg\n"), like=like)
+    schema = Read(save(tmp_path, "day;n;mass\n13/01/1970;0,5;1 kg\n14/01/1970;2;2 kg\n")).schema()
+    read = Read(save(tmp_path, "day;n;mass\n01/02/1970;1,234;3kg\n"), schema=schema)
     assert read.values == {"day": [31], "n": [1.234], "mass": [3]}
-    read = Read(save(tmp_path, "day,n,mass\n1970-01-02,1.234,3\n"), like=like)
+    read = Read(save(tmp_path, "day,n,mass\n1970-01-02,1.234,3\n"), schema=schema)
     assert read.values == {"day": [1], "n": [1.234], "mass": [3]}
     with pytest.raises(UserError, match="'3 lb' in column 'mass'"):
-        Read({"day": [None] * 2, "n": [1, 1], "mass": ["3 lb", "4 lb"]}, like=like)
+        Read({"day": [None] * 2, "n": [1, 1], "mass": ["3 lb", "4 lb"]}, schema=schema)
 
 
 def test_stated_missing_words_carry_over(tmp_path):
-    like = Read(save(tmp_path, "a,n\nx,1\n"), missing=["-999", "unknown"]).columns
-    assert Read([["unknown", -999]], like=like).values == {"a": [None], "n": [None]}
+    schema = Read(save(tmp_path, "a,n\nx,1\n"), missing=["-999", "unknown"]).schema()
+    assert Read([["unknown", -999]], schema=schema).values == {"a": [None], "n": [None]}
 
 
 def test_stated_names_do_not_overwrite_a_later_files_own(tmp_path):
     names = ["a", "b", "y"]
-    like = Read(save(tmp_path, "1,2,3\n"), names=names).columns[:2]
+    schema = Read(save(tmp_path, "1,2,3\n"), names=names).schema(slice(2))
     for text in ("4,5,6\n", "4,5\n", "y,b,a\n6,5,4\n"):
-        assert Read(save(tmp_path, text), like=like, names=names).values == {"a": [4], "b": [5]}
+        assert Read(save(tmp_path, text), schema=schema, names=names).values == {"a": [4], "b": [5]}
     with pytest.raises(UserError, match="no column 'a'"):
-        Read(save(tmp_path, "y,b,other\n6,5,4\n"), like=like, names=names)
+        Read(save(tmp_path, "y,b,other\n6,5,4\n"), schema=schema, names=names)
 
 
 def test_rows_that_the_training_options_cut_from_a_later_file_are_announced(tmp_path):
-    read = Read(save(tmp_path, "1\n2\n3\n"), like=Read([[0]]).columns, skip=1, footer=1)
+    read = Read(save(tmp_path, "1\n2\n3\n"), schema=Read([[0]]).schema(), skip=1, footer=1)
     assert read.values == {"c1": [2]} and "`skip`" in read.said and "`footer: 1`" in read.said
 
 
 def test_names_are_passed_over_when_training_had_none():
-    read = Read({"p": [3], "q": [4]}, like=Read(np.ones((2, 2))).columns)
+    read = Read({"p": [3], "q": [4]}, schema=Read(np.ones((2, 2))).schema())
     assert read.values == {"c1": [3], "c2": [4]} and "by position" in read.said

@@ -1,0 +1,104 @@
+"""A dataset as plain JSON and arrays of numbers, which is how a saved model holds it."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from knnlab.arrays import Array, RowView
+from knnlab.data.dataset import Dataset
+from knnlab.data.target import rarer_class
+from knnlab.io.column import Column, Notation
+from knnlab.io.schema import Schema
+from knnlab.io.table import Table
+
+Plain = Mapping[str, Any]
+Arrays = Mapping[str, Array]
+
+
+def to_stored(dataset: Dataset) -> tuple[dict[str, Any], dict[str, Array]]:
+    """The arrays are called `rows`, or start with `column_`."""
+    columns = [*dataset.columns, dataset.ids] if dataset.ids else dataset.columns
+    names = [column.name for column in columns]
+    schema = dataset.schema or Schema.of(Table(dataset.table.name, names, []), columns)
+    plain = {
+        "table": schema.name,
+        "width": schema.width,
+        "separator": schema.separator,
+        "columns": [_described(column, schema.positions[column.name]) for column in columns],
+        "has_ids": dataset.ids is not None,
+        "classes": None if dataset.classes is None else dataset.classes.tolist(),
+        "positive": dataset.positive,
+    }
+    arrays = {"rows": dataset.rows}
+    for index, column in enumerate(columns):
+        arrays |= _arrays(column, f"column_{index}")
+    return plain, arrays
+
+
+def from_stored(plain: Plain, arrays: Arrays) -> Dataset:
+    columns = [
+        _column(described, arrays, f"column_{index}")
+        for index, described in enumerate(plain["columns"])
+    ]
+    ids = columns.pop() if plain["has_ids"] else None
+    *features, target = columns
+    schema = Schema(
+        plain["table"],
+        plain["width"],
+        plain["separator"],
+        {described["name"]: described["position"] for described in plain["columns"]},
+        tuple(column.without_rows() for column in features),
+        target.without_rows(),
+        ids.name if ids else None,
+    )
+    if (classes := plain["classes"]) is not None:
+        classes = np.array(classes, object if isinstance(classes[0], str) else None)
+    table = Table(schema.name, [], [])
+    return Dataset(table, arrays["rows"], features, target, classes, ids, plain["positive"], schema)
+
+
+def from_format_1(manifest: Plain, arrays: Arrays) -> Dataset:
+    """Format 1 repeats the table's layout in each column, and reads `69` as the year 1969."""
+    columns = []
+    for old in manifest["columns"]:
+        notation = Notation(old["blanks"], old["decimal"], old["unit"], old["dates"], 1969)
+        columns.append({**old, "notation": asdict(notation)})
+    layout = {key: columns[0][key] for key in ("width", "separator")}
+    plain = {**manifest, **layout, "columns": columns, "has_ids": False, "positive": None}
+    dataset = from_stored(plain, arrays)
+    return replace(dataset, positive=rarer_class(dataset.target))
+
+
+def _described(column: Column, position: int) -> dict[str, Any]:
+    return {
+        "name": column.name,
+        "kind": column.kind,
+        "position": position,
+        "levels": list(column.without_rows().levels),
+        "ordered": column.ordered,
+        "notation": asdict(column.notation) | {"missing": list(column.notation.missing)},
+    }
+
+
+def _arrays(column: Column, key: str) -> dict[str, Array]:
+    if column.kind == "vector":
+        return {key: column.values.base, f"{key}_rows": column.values.rows}
+    if column.kind == "text":  # its texts are data, and may be large
+        texts = json.dumps(column.levels, ensure_ascii=False).encode()
+        return {key: column.values, f"{key}_texts": np.frombuffer(texts, np.uint8)}
+    return {key: column.values}
+
+
+def _column(described: Plain, arrays: Arrays, key: str) -> Column:
+    values: Any = arrays[key]
+    kind, levels = described["kind"], described["levels"]
+    if kind == "vector":
+        values = RowView(values, arrays[f"{key}_rows"])
+    elif kind == "text":
+        levels = json.loads(arrays[f"{key}_texts"].tobytes())
+    notation = Notation(**described["notation"])
+    notation = replace(notation, missing=tuple(notation.missing))
+    return Column(described["name"], kind, values, tuple(levels), described["ordered"], notation)

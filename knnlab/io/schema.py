@@ -1,0 +1,204 @@
+"""All that was guessed about the training table, by which test files and new rows are read."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from knnlab.errors import UserError, count, listing
+from knnlab.io.arrange import Layout
+from knnlab.io.categories import read_ids
+from knnlab.io.column import Column
+from knnlab.io.infer import read_known
+from knnlab.io.load import by_suffix, load_table
+from knnlab.io.table import Table
+from knnlab.notices import collecting, notice
+from knnlab.plugins.plugin import Step
+from knnlab.plugins.registry import Registry
+
+Read = tuple[Table, list[Column]]  # a later table, and its counterpart of each training feature
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    """The training table's layout, and its columns without their rows."""
+
+    name: str
+    width: int
+    separator: str | None
+    positions: Mapping[str, int]  # of the columns below, for later tables that have no header
+    features: tuple[Column, ...]
+    target: Column | None = None
+    id: str | None = None  # the column that names the rows
+
+    @classmethod
+    def of(
+        cls,
+        table: Table,
+        features: Sequence[Column],
+        target: Column | None = None,
+        ids: Column | None = None,
+    ) -> "Schema":
+        used = [column.name for column in (*features, target, ids) if column]
+        return cls(
+            table.name,
+            len(table.names),
+            table.options.separator,
+            {name: table.positions[name] for name in used},
+            tuple(column.without_rows() for column in features),
+            target.without_rows() if target else None,
+            ids.name if ids else None,
+        )
+
+    def read(
+        self, source: Any, registry: Registry, loader: Step | None, override: Step | None = None
+    ) -> Read:
+        """Read new rows: a path, a frame, an array, or one row as a dict or a pandas Series.
+
+        `loader` is the spec's. `override` is one that the user names for these rows.
+        """
+        if override:
+            return self._read(source, registry, override)
+        if isinstance(source, str | PathLike):
+            loader = self._loader_for(Path(source), registry, loader)
+            return self._read_uncut(source, registry, loader, {"skip", "footer"})
+        return self._read(self._as_rows(source), registry, None)
+
+    def read_test(self, source: Any, registry: Registry, loader: Step | None) -> Read:
+        """Read a test table, for which the spec's loader holds whatever its suffix."""
+        return self._read_uncut(source, registry, loader, {"skip"})
+
+    def read_target(self, table: Table) -> Column | None:
+        """The target of a later table, if it has one."""
+        if self.target is None or (index := self._find_optional(table, self.target.name)) is None:
+            return None
+        return self._match(table, [self.target], [index])[0]
+
+    def read_ids(self, table: Table) -> Column | None:
+        """The names of a later table's rows, if it has them."""
+        if self.id is None or (index := self._find_optional(table, self.id)) is None:
+            return None
+        return read_ids(table, index, self.id)
+
+    def _read(self, source: Any, registry: Registry, loader: Step | None) -> Read:
+        table = load_table(source, registry, loader, Layout(self.features, self.width))
+        return table, self._match(table, self.features, self._find(table, self._names))
+
+    def _read_uncut(
+        self, source: Any, registry: Registry, loader: Step | None, cuts: set[str]
+    ) -> Read:
+        """The options `cuts` took rows off the training file, so use them only if need be."""
+        if loader is None or not (cuts := cuts & loader.given.keys()):
+            return self._read(source, registry, loader)
+        defaults = {option: loader.plugin.parameters[option].default for option in cuts}
+        uncut = replace(loader, options={**loader.options, **defaults})
+        try:
+            with collecting() as notices:
+                table, features = self._read(source, registry, uncut)
+        except UserError as error:
+            try:
+                with collecting() as notices:
+                    table, features = self._read(source, registry, loader)
+            except UserError:
+                raise error from None
+            # Cutting a header away must not turn matching by name into matching by position.
+            if not table.named and self._has_names:
+                raise
+        for text in notices:
+            notice(text)
+        return table, features
+
+    def _loader_for(self, path: Path, registry: Registry, loader: Step | None) -> Step | None:
+        """The spec's loader reads files of the training file's kind. Others go by their suffix."""
+        if loader is None:
+            return None
+        trained, usual = Path(self.name), by_suffix(path, registry)
+        same_suffix = path.suffix.lower() == trained.suffix.lower()
+        same_kind = same_suffix and usual is by_suffix(trained, registry)
+        return loader if same_kind or usual is loader.plugin else None
+
+    def _as_rows(self, source: Any) -> Any:
+        """One row, given as a dict or a pandas Series, becomes a list of rows."""
+        if getattr(source, "ndim", 0) == 1 and hasattr(source, "to_dict"):
+            source = source.to_dict()
+        if isinstance(source, dict) and not any(np.ndim(value) for value in source.values()):
+            return [source]
+        return source
+
+    def _match(self, table: Table, known: Sequence[Column], indices: Sequence[int]) -> list[Column]:
+        pairs = list(zip(known, indices, strict=True))
+        table.take_decimal_mark_from(index for column, index in pairs if column.kind == "number")
+        if table.options.separator != self.separator:  # so its decimal mark may differ too
+            pairs = [(self._unmarked.get(column.name, column), index) for column, index in pairs]
+        return [read_known(table, index, column) for column, index in pairs]
+
+    def _find(self, table: Table, names: list[str]) -> Sequence[int]:
+        """Where `table` has each of the training columns `names`."""
+        if table.named and (self._has_names or any(map(_is_numbered, table.names))):
+            return _by_name(table, names)
+        if table.named:
+            notice(
+                f"{table.name}: its columns are matched by position, "
+                "as the training ones had no names."
+            )
+        width = len(table.names)
+        if width == self.width:
+            return [self.positions[name] for name in names]
+        if width == len(names):
+            return range(width)
+        whole = f", or all {self.width} of the training table" if self.width > len(names) else ""
+        raise UserError(
+            f"{table.name} has {count(width, 'column')}, to be matched by position. It needs the "
+            f"{count(len(names), 'feature')} ({listing(names)}){whole}."
+        )
+
+    def _find_optional(self, table: Table, name: str) -> int | None:
+        try:
+            return self._find(table, [*self._names, name])[-1]
+        except UserError:
+            return None
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return [column.name for column in self.features]
+
+    @cached_property
+    def _has_names(self) -> bool:
+        return any(name != f"c{self.positions[name] + 1}" for name in self._names)
+
+    @cached_property
+    def _unmarked(self) -> dict[str, Column]:
+        """The columns that have a decimal mark, without it."""
+        marked = [c for c in (*self.features, self.target) if c and c.notation.decimal]
+        return {column.name: column.with_notation(decimal=None) for column in marked}
+
+
+def _is_numbered(name: str) -> bool:
+    return bool(re.fullmatch(r"c\d+", name, re.IGNORECASE))
+
+
+def _by_name(table: Table, names: list[str]) -> list[int]:
+    if all(name in table.positions for name in names):
+        return [table.positions[name] for name in names]
+    found: dict[str, str] = {}
+    errors: dict[str, UserError] = {}
+    for name in names:
+        try:
+            own = table.find(name)
+            if own != name and (own in names or own in found.values()):
+                raise UserError(f"{table.name} has no column {name!r}, only {own!r}.")
+            found[name] = own
+        except UserError as error:
+            errors[name] = error
+            if len(errors) > 8:  # each did-you-mean is a search through every name
+                break
+    if errors:
+        (_, first), *others = errors.items()
+        more = f" It also lacks {listing(name for name, _ in others)}." if others else ""
+        raise UserError(f"{first}{more}")
+    return [table.positions[found[name]] for name in names]
