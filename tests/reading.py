@@ -12,6 +12,9 @@ from knnlab.notices import collecting
 from knnlab.plugins.options import step
 from knnlab.plugins.registry import Registry
 
+ROWS = [(f"g{i % 3}", 20 + i * 7 % 31, 100 + i * 13 % 47 + 0.5) for i in range(60)]
+BODY = "".join(f"{g},{a},{y}\n" for g, a, y in ROWS)
+
 
 @cache
 def loaders():

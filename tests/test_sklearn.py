@@ -60,3 +60,12 @@ def test_a_plain_function_is_a_plugin_and_survives_pickling():
     assert ours.predict(X) == pytest.approx(
         KNeighborsRegressor(metric="chebyshev").fit(X, Y).predict(X)
     )
+
+
+def test_an_estimator_breaks_ties_as_a_sweeps_model_does():
+    frame = pd.read_csv(PENGUINS).dropna()[["island", "sex", "year", "species"]]
+    features = frame.drop(columns="species")
+    estimator = KNNClassifier().fit(features, frame.species)
+    assert estimator.model_.predict_frame(features).equals(
+        sweep(frame, target="species").model.predict_frame(features)
+    )

@@ -8,8 +8,9 @@ import zipfile
 
 import pyarrow as pa
 import pytest
+from harness import said, scores, sweep, write
 from knnlab_builtins.loaders import files
-from reading import Read, save
+from reading import ROWS, Read, save
 
 from knnlab import UserError
 
@@ -211,3 +212,14 @@ def test_damaged_text_never_gives_a_traceback(tmp_path, seed):
             assert "t.csv" in str(error)
             outcomes.add("refused")
     assert outcomes == {"read", "refused"}
+
+
+def test_na_is_missing_where_all_other_text_is_quoted(tmp_path):
+    body = "".join(f'{a},"{g}"\n' for g, a, _ in ROWS)
+    from_r = sweep(write(tmp_path / "r.csv", f'"a","y"\n{body}30,NA\n'))
+    assert from_r.model.classes.tolist() == ["g0", "g1", "g2"]
+    namibia = sweep(write(tmp_path / "t.csv", f'"a","y"\n{body}30,"NA"\n'))
+    assert namibia.model.classes.tolist() == ["NA", "g0", "g1", "g2"]
+    assert said(namibia, "'NA' is a category")
+    both = sweep(write(tmp_path / "b.csv", f'"a","y"\n{body}30,"NA"\n31,NA\n'))
+    assert scores(both) == scores(namibia)

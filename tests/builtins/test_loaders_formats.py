@@ -7,6 +7,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from harness import PENGUINS, scores, sweep
 from reading import Read, plain, save
 from scipy.io.arff import loadarff
 from shared_data import shared
@@ -189,3 +190,11 @@ def test_synthetic_tables_are_seeded_and_share_one_network():
     assert train.merge(test).empty
     weights = np.linalg.lstsq(train.drop(columns="y"), train["y"] - train["y"].mean())[0]
     assert np.corrcoef(test.drop(columns="y") @ weights, test["y"])[0, 1] > 0.8
+
+
+def test_merged_cells_hold_their_value_in_every_row(tmp_path):
+    frame = pd.read_csv(PENGUINS).dropna()
+    frame.set_index(["species", "island", "sex"]).to_excel(tmp_path / "t.xlsx")
+    assert scores(sweep(tmp_path / "t.xlsx", target="species")) == scores(
+        sweep(frame, target="species")
+    )

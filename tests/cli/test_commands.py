@@ -158,3 +158,12 @@ def test_the_schema_accepts_the_examples_and_refuses_mistakes():
         validator.validate(spec := yaml.safe_load(path.read_text()))
     for mistake in {"distance": "nope"}, {"distance": {"minkowski": {"q": 1}}}, {"kk": 1}:
         assert not validator.is_valid(spec | mistake)
+
+
+def test_predict_takes_a_loader(tmp_path):
+    frame = pd.DataFrame({"day": ["2024-02-03", "2024-03-02"] * 5, "y": ["feb", "mar"] * 5})
+    saved.save(sweep(frame, k=1).model, tmp_path)
+    new = write(tmp_path / "new.csv", "day\n03/02/2024\n")
+    assert "`dates`" in command("predict", tmp_path, new, status=2).stderr
+    done = command("predict", tmp_path, new, "--loader", "{csv: {dates: day_first}}")
+    assert pd.read_csv(io.StringIO(done.stdout)).prediction.tolist() == ["feb"]

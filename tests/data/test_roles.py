@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from harness import PENGUINS, said, scores, sweep, table, write
+from harness import PENGUINS, PLAIN, command, said, scores, sweep, table, write
+from reading import BODY, ROWS
 
 from knnlab import UserError
+from knnlab.spec.experiment import read_experiment
 
 NOISE = np.random.default_rng(0).normal(size=(200, 2))
 
@@ -92,3 +94,50 @@ def test_relabelling_merges_classes():
         table(NOISE, [1, 2, 3, 4] * 50), "classification", data={"relabel": {3: 2, 4: "x"}}
     )
     assert result.model.classes.tolist() == ["1", "2", "x"]
+
+
+def test_features_come_in_the_order_that_the_spec_gives():
+    frame = pd.DataFrame({"lon": [-110, -111] * 5, "lat": [40, 41] * 5, "y": [0.5, 1] * 5})
+    spec = {"distance": "haversine", "encode": PLAIN, "k": 1}
+    model = sweep(frame, data={"features": ["lat", "lon"]}, **spec).model
+    assert model.explain({"lat": 39, "lon": -110}).neighbors[0].distance == pytest.approx(
+        111.195, abs=1e-3
+    )
+
+
+def test_settings_without_effect_are_pointed_out():
+    frame = pd.read_csv(PENGUINS)
+    weights = {"column_weights": {"weights": {"year": 9}}}
+    data = {"loader": {"csv": {"missing": -999}}, "relabel": {"adelie": "A"}}
+    result = sweep(frame, target="species", data=data, distance="gower", transform=weights)
+    assert said(result, "are for files")
+    assert said(result, "no class 'adelie'. Did you mean 'Adelie'?")
+    assert said(result, "undoes any scaling")
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.xlsx", "again.csv"])
+def test_saved_row_labels_do_not_give_a_sorted_target_away(tmp_path, name):
+    frame = pd.read_csv(PENGUINS).dropna()
+    frame.to_csv(tmp_path / "t.csv")
+    frame.to_excel(tmp_path / "t.xlsx")
+    pd.read_csv(tmp_path / "t.csv").to_csv(tmp_path / "again.csv", index=False)
+    result = sweep(tmp_path / name, target="island")
+    assert scores(result) == scores(sweep(frame, target="island"))
+    assert said(result, "the saved row labels")
+    command("init", name, "--target", "island", "-o", "exp.yaml", cwd=tmp_path)
+    assert len(read_experiment(tmp_path / "exp.yaml").spec.data.drop) == 1
+
+
+def test_an_unnamed_column_that_is_no_index_is_a_feature(tmp_path):
+    assert sweep(write(tmp_path / "t.csv", ",a,y\n" + BODY)).model.features == ["c1", "a"]
+    rows = write(tmp_path / "u.csv", ",a,y\n" + "".join(f"{i},{i % 7},{i}.5\n" for i in range(30)))
+    assert sweep(rows, data={"types": {"c1": "number"}}).model.features == ["c1", "a"]
+
+
+def test_the_positive_class_of_a_column_that_pandas_saved_as_floats(tmp_path):
+    text = "a,y\n" + "".join(f"{a},{int(y) % 2}{{0}}\n" for _, a, y in ROWS)
+    whole, floats = (
+        sweep(write(tmp_path / "t.csv", text.format(end)), scorers={"f1": {"positive": 1}})
+        for end in ("", ".0")
+    )
+    assert scores(floats) == scores(whole)

@@ -5,6 +5,8 @@ import sys
 import numpy as np
 import pytest
 import yaml
+from harness import command, write
+from reading import BODY
 from shared_data import shared
 
 import knnlab
@@ -168,3 +170,19 @@ def test_a_missing_folder_is_named(tmp_path):
     table = save(tmp_path / "t.csv", {"x": numbers(9), "y": numbers(9, 1)})
     with pytest.raises(knnlab.UserError, match=r"cannot write .*No such file"):
         write_spec(table, "y", tmp_path / "absent" / "spec.yaml")
+
+
+def test_init_gets_past_a_stray_word(tmp_path):
+    write(tmp_path / "t.csv", f"g,a,y\n{BODY}g0,POA,120\n")
+    init = "init", "t.csv", "--target", "y"
+    assert "--loader" in command(*init, cwd=tmp_path, status=2).stderr
+    command(*init, "--loader", "{csv: {missing: [POA]}}", cwd=tmp_path)
+    assert "61 rows" in command("run", "t.yaml", "--dry-run", cwd=tmp_path).stdout
+
+
+def test_init_matches_the_test_tables_spelling_of_the_classes(tmp_path):
+    write(tmp_path / "t.csv", "y,a,b\n" + BODY)
+    write(tmp_path / "test.csv", "y,a,b\ng0.,21,101.5\nG1,22,111.5\n")
+    command("init", "t.csv", "--target", "y", "--test", "test.csv", cwd=tmp_path)
+    test = knnlab.run(tmp_path / "t.yaml", track=False).plan.test
+    assert sorted(test.target.plain()) == ["g0", "g1"]

@@ -3,7 +3,8 @@ from datetime import datetime, timedelta
 
 import numpy as np
 import pytest
-from reading import Read, loaders, save
+from harness import said, sweep, table, write
+from reading import ROWS, Read, loaders, save
 
 from knnlab import UserError
 from knnlab.io.column import sort_levels
@@ -154,3 +155,43 @@ def test_dates_that_fit_both_orders_need_the_option(column):
 def test_one_bad_date_is_an_error(column, bad):
     with pytest.raises(UserError, match=f"t.csv:4: '{bad}' in column 'x' is not a date"):
         column(["13/01/2024", "14/01/2024", bad, "15/01/2024"])
+
+
+def test_every_bad_column_is_named_at_once(tmp_path):
+    path = write(tmp_path / "t.csv", "a,b,y\n" + "1.5,2.5,3.5\n" * 30 + "POA,1,1\n1,tbc,n/a\n")
+    with pytest.raises(UserError, match=r"(?s)t\.csv:32: 'POA'.*t\.csv:33: 'tbc'"):
+        sweep(path)
+    mended = sweep(path, data={"loader": {"csv": {"missing": ["POA", "tbc"]}}})
+    assert len(mended.plan.train) == 31
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{},-",
+        "€ {},–",
+        "{}.- CHF",
+        "{} m²",
+        "{}m²",
+        "{} sq ft",
+        "{}円",
+        "R$ {}",
+        "Rs. {}",
+        "{} лв.",
+    ],
+)
+def test_amounts_as_they_are_written_around_the_world(tmp_path, form):
+    text = "g;y\n" + "".join(f"{g};{form.format(a)}\n" for g, a, _ in ROWS)
+    train = sweep(write(tmp_path / "t.csv", text)).plan.train
+    assert sorted(train.targets) == sorted(a for _, a, _ in ROWS)
+
+
+def test_seasons_are_labels_and_months_are_dates():
+    seasons = sweep(table(np.arange(30.0), ["2007-08", "2008-09", "2009-10"] * 10))
+    months = sweep(table(np.arange(30.0), ["2007-08", "2007-09", "2007-10"] * 10))
+    assert (seasons.task, months.task) == ("classification", "regression")
+
+
+def test_every_slip_in_a_categorys_spelling_is_listed():
+    frame = table(["USA", "usa", "Japan", "japan.", "Peru"] * 4, np.arange(20) + 0.5)
+    assert said(sweep(frame), "'Japan/japan.', 'USA/usa'")

@@ -1,7 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from reading import Read, save
+from harness import sweep, table, write
+from reading import BODY, Read, save
 
 from knnlab import UserError
 
@@ -133,3 +134,51 @@ def test_rows_that_the_training_options_cut_from_a_later_file_are_announced(tmp_
 def test_names_are_passed_over_when_training_had_none():
     read = Read({"p": [3], "q": [4]}, schema=Read(np.ones((2, 2))).schema())
     assert read.values == {"c1": [3], "c2": [4]} and "by position" in read.said
+
+
+def test_the_training_files_cuts_take_no_rows_from_a_clean_file(tmp_path):
+    def export(name, body):
+        return write(tmp_path / name, f"Sales\nMarch\ng,a,y\n{body}checked\nby me\n")
+
+    loader = {"csv": {"skip": 2, "footer": 2}}
+    model = sweep(export("t.csv", BODY), data={"loader": loader}).model
+    expected = model.predict({"g": ["g0"] * 4, "a": [21, 30, 40, 50]}).tolist()
+    clean = write(tmp_path / "new.csv", "a,g\n21,g0\n30,g0\n40,g0\n50,g0\n")
+    assert model.predict(clean).tolist() == expected
+    assert (
+        model.predict(export("same.csv", "g0,21,\ng0,30,\ng0,40,\ng0,50,\n")).tolist() == expected
+    )
+
+
+def test_a_csv_is_predicted_whatever_the_training_loader(tmp_path):
+    frame = table(range(20), np.arange(20) / 4)
+    frame.to_excel(tmp_path / "t.xlsx", index=False, sheet_name="rows")
+    model = sweep(tmp_path / "t.xlsx", data={"loader": {"xlsx": {"sheet": "rows"}}}, k=1).model
+    assert model.predict(write(tmp_path / "new.csv", "x0\n6\n")) == [1.5]
+
+
+def test_two_formats_packed_alike_are_told_apart(tmp_path):
+    frame = pd.DataFrame({"x": [0.5, 1.5, 2.5, 3.5, 4.5], "y": [1.5, 2.5, 3.5, 4.5, 5.5]})
+    frame.to_csv(tmp_path / "t.csv.gz", sep="|", index=False)
+    frame.to_json(tmp_path / "new.jsonl.gz", orient="records", lines=True)
+    data = {"loader": {"csv": {"separator": "|"}}}
+    model = sweep(tmp_path / "t.csv.gz", data=data, k=1).model
+    assert model.predict(tmp_path / "new.jsonl.gz").tolist() == frame.y.tolist()
+
+
+def test_an_unused_column_does_not_set_the_decimal_mark(tmp_path):
+    rows = "".join(f'{i + 1}.125,"1,{i % 3}",{i}\n' for i in range(30))
+    path = write(tmp_path / "t.csv", "a,picks,y\n" + rows)
+    model = sweep(path, data={"drop": "picks"}, k=1).model
+    assert model.explain(write(tmp_path / "n.csv", 'a,note\n2.125,"1,2"\n')).values == {"a": 2.125}
+    assert model.predict([[2.125]]) == [1]
+    with pytest.raises(UserError, match=r"the point of '1\.125'"):
+        sweep(path)
+
+
+def test_a_workbook_of_one_sheet_needs_no_name_for_it(tmp_path):
+    frame = table(np.arange(9.0), np.arange(9.0) + 0.5)
+    frame.to_excel(tmp_path / "t.xlsx", sheet_name="train", index=False)
+    frame.to_excel(tmp_path / "new.xlsx", index=False)
+    model = sweep(tmp_path / "t.xlsx", data={"loader": {"xlsx": {"sheet": "train"}}}, k=1).model
+    assert model.predict(tmp_path / "new.xlsx").tolist() == frame.y.tolist()

@@ -9,6 +9,7 @@ from harness import PENGUINS, fit, sweep, table, write
 from shared_data import ROOT, shared
 
 import knnlab
+from knnlab import UserError
 from knnlab.model import saved
 
 FRAME = pd.read_csv(PENGUINS).dropna(subset="body_mass_g")
@@ -184,3 +185,27 @@ def test_a_saved_model_says_when_its_plugin_is_not_repeatable(tmp_path, caplog):
         saved.save(sweep(frame, plugins=plugin, transform=transform).model, tmp_path / "model")
         knnlab.load(tmp_path / "model")
         assert ("must ask for `seed`" in caplog.text) != seeded
+
+
+def test_a_date_target_is_predicted_as_a_date():
+    frame = table(range(20), [f"2024-03-{day + 1:02}" for day in range(20)])
+    model = sweep(frame, k=2).model
+    assert model.predict([[0.5]]) == [np.datetime64("2024-03-01T12:00:00")]
+    assert model.explain([[0.5]]).prediction == "2024-03-01T12:00:00"
+
+
+def test_a_gap_is_no_doubt_where_most_rows_have_one():
+    frame = table(np.arange(20.0), np.arange(20) + 0.5).assign(note=["late"] * 2 + [None] * 18)
+    flags = sweep(frame).model.predict_frame(pd.DataFrame({"x0": [3, None], "note": [None] * 2}))
+    assert flags["flags"].tolist() == ["", "imputed: x0"]
+
+
+def test_python_values_in_a_dict_spec_and_a_row_of_a_frame():
+    frame = table(np.arange(30) % 3, np.arange(30) % 3 == 0).assign(c="z")
+    encode = {"columns": {"x0": {"equal_interval": {"order": [0, 1, 2]}}}}
+    result = sweep(frame, encode=encode, scorers={"f1": {"positive": True}})
+    assert result.best.cv == {"f1": 1}
+    assert result.model.predict(frame.iloc[0]).tolist() == [True]
+    for slip in lambda: knnlab.run(frame), lambda: knnlab.load(result.model_uri):
+        with pytest.raises(UserError):
+            slip()

@@ -118,3 +118,23 @@ def test_the_example_package_is_found_through_its_entry_point(tmp_path):
         "run", tmp_path / "exp.yaml", "--set", "distance=lorentzian", env=env, status=2
     )
     assert "a_package_that_is_gone" in failed.stderr.partition("error:")[2]
+
+
+def test_annotations_that_are_no_business_of_a_spec(tmp_path):
+    code = """
+        from __future__ import annotations
+        import numpy as np
+
+        def first(near: NeverImported, *, at: int = 0, w: np.ndarray = None):
+            return near.targets[:, at]
+
+        def knnlab_register(registry):
+            registry.aggregator(first)
+        """
+    spec = {"target": "body_mass_g", "plugins": write(tmp_path / "p.py", code)}
+    assert (
+        sweep(PENGUINS, aggregator={"first": {"at": "1"}}, **spec).best.config["aggregator"]
+        == "first(at=1)"
+    )
+    with pytest.raises(UserError, match="annotates 'w' with a type that a spec cannot hold"):
+        sweep(PENGUINS, aggregator={"first": {"w": [1]}}, **spec)

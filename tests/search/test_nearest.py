@@ -93,3 +93,10 @@ def test_frames_with_their_columns_in_another_order_are_refused():
     frame = pd.DataFrame({"x": [0, 1], "y": [5, 9]})
     with pytest.raises(knnlab.UserError, match="another order"):
         knnlab.nearest(frame, frame[["y", "x"]], k=1)
+
+
+def test_a_forgotten_abs_is_caught_and_rounding_below_zero_is_not():
+    with pytest.raises(knnlab.PluginError, match="negative"):
+        knnlab.nearest([[0], [3], [9]], [[0]], 2, lambda a, b: a[0] - b[0])
+    distances, _ = knnlab.nearest([[0], [3]], [[0]], 1, lambda a, b: abs(a[0] - b[0]) - 1e-16)
+    assert distances.tolist() == [[0]]

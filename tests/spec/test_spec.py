@@ -164,3 +164,8 @@ def test_no_mangled_spec_gives_a_traceback(tmp_path):
         except knnlab.UserError:
             refused += 1
     assert 200 < refused < 400
+
+
+def test_set_takes_a_column_name_with_a_dot():
+    experiment = read_experiment({"data": {"target": "y"}}, ["encode.columns.Age.Years=log"])
+    assert experiment.spec.encode.columns == {"Age.Years": ["log"]}
