@@ -20,15 +20,17 @@ Part = Literal["cv", "test", "train"]
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """Positions of the rows to search, in the order that settles equal distances, and to predict.
+    """The positions of the rows to search (`train`) and of the rows to predict (`queries`).
 
+    Of two equally near rows, the earlier in `train` counts.
     `queries` index the test table for the part "test", and otherwise the training table.
     """
 
     part: Part
     train: Array
     queries: Array
-    own: Array | None = None  # if some queries are in `train`: the place that each must not find
+    # Under leave-one-out, each query's own position in `train`, which is no neighbour of it.
+    own: Array | None = None
 
     @property
     def leaves_out(self) -> bool:
@@ -74,32 +76,47 @@ def make_folds(
 
 
 def tie_order(data: Dataset, positions: Array, ties: str) -> Array:
-    """The search gives equal distances to the earlier row of its reference."""
+    """`positions`, ordered so that the row which `ties` favours among equals comes first."""
     return positions[np.argsort(data.rows[positions])] if ties == "first" else positions
 
 
 def split(
     splitter: Step, data: Dataset, column: Column | None, seed: int
 ) -> list[tuple[Array, Array]]:
-    """`column` is the one that the splitter's option of that name refers to."""
+    """The splitter's (training, validation) positions. `column` is what its option names."""
     values = None
     if column is not None:
         if column.missing.any():
             where = data.table.where(int(data.rows[column.missing].min()))
             raise UserError(f"{where} has no {column.name!r}, so it belongs to no fold. Fill it.")
-        values = np.array(column.levels, object)[column.values] if column.levels else column.values
-    context = {"targets": read_only(data.targets), "labels": data.labels, "values": values}
-    pairs = splitter(read_only(data.rows), seed=seed, **context)
+        values = _cells(column)
+    features = {}
+    if "features" in splitter.plugin.asks:
+        features = {feature.name: _cells(feature) for feature in data.features}
+    pairs = splitter(
+        read_only(data.rows),
+        targets=read_only(data.targets),
+        labels=data.labels,
+        values=values,
+        features=features,
+        seed=seed,
+    )
     if not isinstance(pairs, Iterable):
         raise PluginError(f"{splitter.plugin} must return (training, validation) pairs.")
     return [_checked(splitter, pair, len(data)) for pair in splitter.guard(list, pairs)]
 
 
+def _cells(column: Column) -> Array:
+    """A column as a splitter sees it: numbers with NaN for a gap, or text with "" for one."""
+    if column.levels:
+        return np.asarray(np.array([*column.levels, ""], object)[column.values])
+    return read_only(column.values)
+
+
 def _checked(splitter: Step, pair: Any, rows: int) -> tuple[Array, Array]:
+    positions = np.arange(rows)
     try:
-        train, validation = (
-            np.arange(rows)[np.asarray(side)] if len(side) else side for side in pair
-        )
+        train, validation = (positions[np.asarray(side)] if len(side) else side for side in pair)
     except (TypeError, ValueError, IndexError):
         message = f"must return (training, validation) pairs of positions below {rows}."
         raise PluginError(f"{splitter.plugin} {message}") from None

@@ -4,12 +4,14 @@ from knnlab import Registry
 from knnlab_builtins import (
     adjusters,
     aggregators,
+    baselines,
     distances,
     encoders,
     loaders,
     local_linear,
     scorers,
     splitters,
+    text,
     transforms,
 )
 
@@ -19,11 +21,13 @@ def knnlab_register(registry: Registry) -> None:
         loaders,
         splitters,
         encoders,
+        text,
         adjusters,
         transforms,
         distances,
         aggregators,
         local_linear,
         scorers,
+        baselines,
     ):
         module.knnlab_register(registry)

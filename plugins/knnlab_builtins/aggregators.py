@@ -1,13 +1,15 @@
 """Aggregators. Most only say what each neighbour weighs; knnlab then takes the mean or the vote."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
+from pydantic import Field
 
-from knnlab import Array, Near, Registry, compiled, spread
+from knnlab import Array, Near, Registry, UserError, compiled, spread
 
 Kernel = Literal["inverse", "inverse_square", "triangular", "epanechnikov", "gaussian", "rank"]
+Temperature = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 # Weight by distance as a share of the bandwidth: the distance to the first row that is left out.
 _SHAPES: dict[str, Callable[[Array], Array]] = {
@@ -32,14 +34,28 @@ def balanced_vote(near: Near) -> Array:
     return np.asarray(1 / near.class_sizes[near.targets])
 
 
-def distance_weighted(near: Near, *, kernel: Kernel = "inverse") -> Array:
+def distance_weighted(
+    near: Near,
+    *,
+    kernel: Literal[Kernel, "softmax"] = "inverse",
+    temperature: Temperature | None = None,
+) -> Array:
     """A mean or vote in which nearer neighbours weigh more.
 
     inverse is 1/d and inverse_square 1/d²; under both, exact matches share all the weight.
     With u = d / (the distance of neighbour k+1), triangular is 1-u, epanechnikov 1-u² and
     gaussian exp(-2u²). rank gives k to the nearest and 1 to the k-th.
+    softmax is exp(-d / temperature). The default temperature, 0.07, suits cosine distances.
     """
     distances = near.distances
+    if kernel == "softmax":
+        # Relative to the nearest, so that the weights cannot all underflow to 0.
+        return np.asarray(np.exp((distances[:, :1] - distances) / (temperature or 0.07)))
+    if temperature is not None:
+        raise UserError(
+            f"distance_weighted has a temperature, which the kernel {kernel} does not use. "
+            "Write `kernel: softmax`, and list any other kernel as an aggregator of its own."
+        )
     if kernel == "rank":
         return np.asarray(distances.shape[1] + 1 - _ranks(distances))
     if kernel in _SHAPES:
@@ -53,6 +69,10 @@ def distance_weighted(near: Near, *, kernel: Kernel = "inverse") -> Array:
     if len(matched := np.flatnonzero(distances[:, 0] == 0)):
         weights[matched] = distances[matched] == 0
     return weights if kernel == "inverse" else weights**2
+
+
+def _ignores_k(kernel: str, temperature: float | None) -> bool:
+    return kernel in ("inverse", "inverse_square", "softmax")
 
 
 @compiled
@@ -114,6 +134,4 @@ def knnlab_register(registry: Registry) -> None:
         majority_vote, task="classification", weights=True, running=True, default=True
     )
     registry.aggregator(balanced_vote, task="classification", weights=True, running=True)
-    registry.aggregator(
-        distance_weighted, weights=True, running=lambda kernel: kernel.startswith("inverse")
-    )
+    registry.aggregator(distance_weighted, weights=True, running=_ignores_k)

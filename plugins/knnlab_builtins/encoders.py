@@ -6,7 +6,7 @@ The dataclasses are stored in saved models, so their names and fields are part o
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
@@ -15,6 +15,8 @@ from knnlab import Array, Registry, Scaled, UserError
 
 Encode = Callable[[Array], Array]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+_LEAST_SMOOTHING = 10.0
+_AMPLE_ROWS = 30  # with this many rows to a category, a row's own target hardly moves its mean
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,12 +181,13 @@ def target_mean(
     targets: Array,
     labels: Sequence[str],
     *,
-    smoothing: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 10.0,
+    smoothing: Annotated[float, Field(ge=0, allow_inf_nan=False)] | Literal["auto"] = "auto",
 ) -> Encode:
     """A category becomes its mean target, in standard deviations, or its share of each class.
 
     Each is pulled towards the overall figure, as if by `smoothing` more rows. An unseen category
-    gets the overall figure.
+    gets the overall figure. `auto` is 10, or more where categories have few rows each and differ
+    by little more than chance.
     """
     positions: dict[str, int] = {}
     codes = np.array([positions.setdefault(level, len(positions)) for level in train])
@@ -197,10 +200,36 @@ def target_mean(
     else:
         sums = np.bincount(codes, (targets - targets.mean()) / (targets.std() or 1))[:, None]
     overall = sums.sum(axis=0) / len(train)
+    if smoothing == "auto":
+        variance = np.sum(overall * (1 - overall)) if labels else float(targets.std() > 0)
+        smoothing = _smoothing(sums, sizes, variance)
+    if len(positions) == 1 or np.isinf(smoothing):  # it must add nothing to any distance
+        return Lookup({}, np.zeros((1, len(overall))))
     table = np.vstack([(sums + smoothing * overall) / (sizes + smoothing), overall])
-    if len(positions) == 1:  # a constant column must add nothing to any distance
-        table[:] = 0
     return Lookup(positions, table)
+
+
+def _smoothing(sums: Array, sizes: Array, variance: float) -> float:
+    """How many rows the overall mean should count for, given each category's sums and size.
+
+    A row's own target is part of its category's mean, so small categories seem to predict the
+    training targets even if they are noise. An analysis of variance tells how much they truly
+    differ, and the best pull is the variance within categories over that between them.
+    """
+    rows, levels = int(sizes.sum()), len(sizes)
+    if levels - 1 <= rows / _AMPLE_ROWS:
+        return _LEAST_SMOOTHING
+    if levels == rows:
+        return np.inf
+    explained = np.sum(sums**2 / sizes) - np.sum(sums.sum(axis=0) ** 2) / rows
+    between = explained / (levels - 1)
+    within = (rows * variance - explained) / (rows - levels)
+    # For noise, between / within is 1 with this standard error. Three of them are put to chance.
+    error = np.sqrt(2 / (levels - 1) + 2 / (rows - levels))
+    excess = between - within * (1 + 3 * error)
+    if excess <= 0:
+        return np.inf
+    return max(_LEAST_SMOOTHING, float(rows / levels * within / excess))
 
 
 def _scaled(train: Array, centre: float, scale: float) -> Scaled:

@@ -1,15 +1,16 @@
 """Splitters. `rows` holds each row's number in the file, in an order that is already shuffled."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
-from knnlab import Array, Registry, UserError
+from knnlab import Array, Registry, UserError, compiled
 
 Folds = Annotated[int, Field(ge=2, le=1000)]
 Split = list[tuple[Array, Array]]
+_KM_PER_DEGREE = 111.195  # along a meridian
 
 
 def kfold(rows: Array, targets: Array, labels: Sequence[str], *, folds: Folds = 5) -> Split:
@@ -28,8 +29,11 @@ def repeated_kfold(
 ) -> Split:
     """k-fold, `repeats` times over, shuffled anew each time."""
     random = np.random.default_rng(seed)
-    parts = (_deal(random.permutation(len(rows)), targets, labels, folds) for _ in range(repeats))
-    return [fold for part in parts for fold in _each(part, range(folds))]
+    split = []
+    for _ in range(repeats):
+        part = _deal(random.permutation(len(rows)), targets, labels, folds)
+        split += _each(part, range(folds))
+    return split
 
 
 def holdout(
@@ -42,13 +46,14 @@ def holdout(
     """Validate once, on that `fraction` of the rows and of each class."""
     order = _by_class(np.arange(len(rows)), targets, labels)
     size = max(round(fraction * len(rows)), 1)
+    evenly_spaced = ((np.arange(size) + 0.5) * len(rows) / size).astype(int)
     held = np.zeros(len(rows), dtype=bool)
-    held[order[((np.arange(size) + 0.5) * len(rows) / size).astype(int)]] = True
+    held[order[evenly_spaced]] = True
     return _each(held, [True])
 
 
 def leave_one_out(rows: Array) -> Split:
-    """Predict each row from all the others, in one search, and score the pooled predictions."""
+    """Predict each row from all the others, and score the pooled predictions."""
     return [(np.arange(len(rows)), np.arange(len(rows)))]
 
 
@@ -67,16 +72,52 @@ def predefined(
     return _each(part, map(known.index, wanted))
 
 
-def grouped(rows: Array, values: Array, *, column: str, folds: Folds = 5) -> Split:
-    """k-fold that keeps rows with the same value of `column` together."""
-    _, first, group, sizes = np.unique(values, True, True, True)
-    if len(sizes) < folds:
-        raise UserError(f"{folds} folds need {folds} groups, and {column!r} has {len(sizes)}.")
-    filled, part = [0] * folds, np.empty(len(sizes), dtype=int)
-    for index in np.lexsort((first, -sizes)):  # the largest group goes to the emptiest fold
-        part[index] = emptiest = filled.index(min(filled))
-        filled[emptiest] += sizes[index]
-    return _each(part[group], range(folds))
+def grouped(
+    rows: Array,
+    values: Array,
+    targets: Array,
+    labels: Sequence[str],
+    *,
+    column: str,
+    folds: Folds = 5,
+) -> Split:
+    """k-fold that keeps rows with the same value of `column` together, and spreads each class."""
+    names, groups = np.unique(values, return_inverse=True)
+    if len(names) < folds:
+        raise UserError(f"{folds} folds need {folds} groups, and {column!r} has {len(names)}.")
+    return _each(_deal_groups(groups, targets, labels, folds), range(folds))
+
+
+def spatial(
+    rows: Array,
+    features: Mapping[str, Array],
+    targets: Array,
+    labels: Sequence[str],
+    *,
+    latitude: str,
+    longitude: str,
+    km: Annotated[float, Field(ge=0.001, le=20_000)] = 25,
+    folds: Folds = 5,
+) -> Split:
+    """k-fold that keeps the rows of each map cell together. Cells are `km` wide and high.
+
+    `latitude` and `longitude` name features, in degrees. Rows that lack either form one more cell.
+    """
+    north = _degrees(features, latitude, "latitude", 90)
+    east = _degrees(features, longitude, "longitude", 360)
+    height = km / _KM_PER_DEGREE
+    band = np.floor(north / height)
+    middle = np.clip((band + 0.5) * height, -90, 90)
+    width = height / np.cos(np.radians(middle))  # meridians draw together towards the poles
+    cells = np.column_stack([band, np.floor(east % 360 / width)])
+    cells[np.isnan(cells).any(axis=1)] = np.inf
+    occupied, groups = np.unique(cells, axis=0, return_inverse=True)
+    if len(occupied) < folds:
+        raise UserError(
+            f"{folds} folds need {folds} map cells, and at {km:g} km the rows lie in "
+            f"{len(occupied)}. Lower km."
+        )
+    return _each(_deal_groups(groups, targets, labels, folds), range(folds))
 
 
 def time_ordered(
@@ -120,11 +161,62 @@ def _deal(order: Array, targets: Array, labels: Sequence[str], folds: int) -> Ar
     return part
 
 
+def _degrees(features: Mapping[str, Array], name: str, role: str, limit: int) -> Array:
+    if name not in features:
+        some = ", ".join(map(repr, list(features)[:20]))
+        raise UserError(f"the {role} {name!r} must be a feature, and these are: {some}.")
+    values = features[name]
+    if values.dtype == object or values.ndim > 1 or (np.abs(values) > limit).any():
+        raise UserError(f"the {role} {name!r} must hold degrees, from -{limit} to {limit}.")
+    return values
+
+
+def _deal_groups(groups: Array, targets: Array, labels: Sequence[str], folds: int) -> Array:
+    """Each row's part, when whole groups are dealt out so as to spread every class evenly."""
+    classes = targets.astype(np.int64) if labels else np.zeros(len(groups), np.int64)
+    class_sizes = np.bincount(classes)
+    # A member is the rows that one group has of one class. They come sorted by group.
+    members, sizes = np.unique(groups * len(class_sizes) + classes, return_counts=True)
+    group_of, class_of = np.divmod(members, len(class_sizes))
+    starts = np.searchsorted(group_of, np.arange(group_of[-1] + 2))
+    shares = sizes / class_sizes[class_of]
+    _, first_rows = np.unique(groups, return_index=True)
+    heaviest_first = np.lexsort((first_rows, -np.bincount(group_of, shares**2)))
+    parts = _emptiest_parts(heaviest_first, starts, class_of, sizes, class_sizes, folds)
+    return np.asarray(parts[groups])
+
+
+@compiled
+def _emptiest_parts(
+    order: Array, starts: Array, class_of: Array, sizes: Array, class_sizes: Array, folds: int
+) -> Array:
+    """Give each group in turn to the part with the least of its classes, then the fewest rows."""
+    parts = np.empty(len(order), np.int64)
+    held = np.zeros((folds, len(class_sizes)))
+    rows = np.zeros(folds)
+    for group in order:
+        members = range(starts[group], starts[group + 1])
+        best, least = 0, np.inf
+        for part in range(folds):
+            overlap = 0.0
+            for member in members:
+                code = class_of[member]
+                overlap += held[part, code] * sizes[member] / class_sizes[code] ** 2
+            if overlap < least or (overlap == least and rows[part] < rows[best]):
+                best, least = part, overlap
+        parts[group] = best
+        for member in members:
+            held[best, class_of[member]] += sizes[member]
+            rows[best] += sizes[member]
+    return parts
+
+
 def _each(part: Array, held_out: Iterable[int]) -> Split:
     return [(np.flatnonzero(part != i), np.flatnonzero(part == i)) for i in held_out]
 
 
 def knnlab_register(registry: Registry) -> None:
     registry.splitter(kfold, default=True)
-    for splitter in repeated_kfold, holdout, leave_one_out, predefined, grouped, time_ordered, none:
+    others = repeated_kfold, holdout, leave_one_out, predefined, grouped, spatial, time_ordered
+    for splitter in *others, none:
         registry.splitter(splitter)

@@ -1,17 +1,16 @@
 """Transforms: fitted on the encoded training rows, and applied before the search."""
 
 from collections.abc import Sequence
-from threading import Lock
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
 from knnlab import Array, Registry, UserError
+from knnlab_builtins.blas import one_thread
 from knnlab_builtins.learned_weights import learned_weights
 
 Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-_ONE_AT_A_TIME = Lock()  # the limit on BLAS threads belongs to the whole process
 
 
 def none(train: Array) -> None:
@@ -23,9 +22,11 @@ def column_weights(
 ) -> Array:
     """Multiply each encoded column by its weight, as in `weights: {age: 2, town: 0.5}`."""
     known = dict.fromkeys(columns)
-    for name in sorted(weights.keys() - known.keys()):
-        features = ", ".join(map(repr, list(known)[:20])) + ", …" * (len(known) > 20)
-        raise UserError(f"column_weights names {name!r}, and the features are {features}.")
+    if unknown := sorted(weights.keys() - known.keys()):
+        features = ", ".join(map(repr, list(known)[:20]))
+        if len(known) > 20:
+            features += ", …"
+        raise UserError(f"column_weights names {unknown[0]!r}, and the features are {features}.")
     found = np.array([weights.get(name, others) for name in columns])
     if not found.any():
         raise UserError("column_weights gives every column 0. Give at least one a weight.")
@@ -42,8 +43,6 @@ def pca(
 
     `whiten` gives each the same variance. Components with no variance are never kept.
     """
-    from threadpoolctl import threadpool_limits
-
     if components > 1 and components % 1:
         raise UserError(f"pca: components is {components:g}. Give a count, or a share below 1.")
     if components > train.shape[1]:
@@ -52,7 +51,7 @@ def pca(
             "columns. Ask for no more than that."
         )
     centred = np.where(np.ptp(train, axis=0) > 0, train - train.mean(axis=0), 0)
-    with _ONE_AT_A_TIME, threadpool_limits(1, "blas"):  # LAPACK's last bits depend on its threads
+    with one_thread():
         tall = len(centred) > 2 * centred.shape[1]
         square = np.linalg.qr(centred, mode="r") if tall else centred
         _, sizes, axes = np.linalg.svd(square, full_matrices=False)
@@ -64,7 +63,8 @@ def pca(
         kept = 1 + int(np.searchsorted(held, components * held[-1]))
     rounding = sizes[0] * max(train.shape) * np.finfo(float).eps
     kept = min(kept, int(np.count_nonzero(sizes > rounding)))
-    return np.asarray(axes[:kept].T * (np.sqrt(len(train) - 1) / sizes[:kept] if whiten else 1))
+    scales = np.sqrt(len(train) - 1) / sizes[:kept] if whiten else 1
+    return np.asarray(axes[:kept].T * scales)
 
 
 def knnlab_register(registry: Registry) -> None:

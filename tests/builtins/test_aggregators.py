@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 from harness import fit, sweep, table
 from knnlab_builtins import aggregators, scorers
+from scipy.special import softmax
 from sklearn import metrics
+
+from knnlab import UserError
 
 
 @pytest.mark.parametrize(
@@ -64,3 +67,15 @@ def test_two_uses_of_a_scorer_are_told_apart_by_their_options():
         "accuracy_within(tolerance=0.1)",
         "accuracy_within(tolerance=0.5)",
     ]
+
+
+@pytest.mark.parametrize("far", [0, 1e6])
+def test_the_softmax_vote_is_scipys_however_far_the_neighbours_are(far):
+    aggregator = {"distance_weighted": {"kernel": "softmax", "temperature": 0.5}}
+    model = fit([1, 2, 3, 9], list("abca"), "classification", k=3, aggregator=aggregator)
+    assert model.predict_proba(table([-far]))[0] == pytest.approx(softmax([-2, -4, -6]))
+
+
+def test_a_temperature_without_softmax_is_refused():
+    with pytest.raises(UserError, match="Write `kernel: softmax`"):
+        fit([1, 2], [1, 2], aggregator={"distance_weighted": {"temperature": 0.5}})
