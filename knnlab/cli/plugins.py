@@ -25,18 +25,13 @@ def plugins(file: Extra = None, as_json: AsJson = False) -> None:
 
     registry = _registry(file)
     if as_json:
-        terminal.print_json([_described(p) for kind in KINDS for p in registry.of_kind(kind)])
+        every = [plugin for kind in KINDS for plugin in registry.of_kind(kind)]
+        terminal.print_json([_described(plugin) for plugin in every])
         return
     for kind in KINDS:
         say((f"{kind.capitalize()}s", "bold underline"))
         for plugin in registry.of_kind(kind):
-            options = ", ".join(
-                name if p.default is p.empty else f"{name}={p.default!r}"
-                for name, p in plugin.parameters.items()
-            )
-            marks = plugin.task or plugin.accepts, " ".join(plugin.suffixes)
-            about = "; ".join(filter(None, (*marks, "default" * plugin.default, plugin.origin)))
-            say("  ", (plugin.name, "bold"), options and f"({options})", (f"  {about}", "dim"))
+            say("  ", (plugin.name, "bold"), _signature(plugin), (f"  {_traits(plugin)}", "dim"))
             for line in filter(None, plugin.help.splitlines()):
                 say("      ", line)
         say()
@@ -59,9 +54,23 @@ def _registry(file: Path | None) -> "Registry":
         return read_experiment(file).registry
 
 
+def _signature(plugin: "Plugin") -> str:
+    """The options and their defaults, such as `(column, folds=5)`."""
+    options = [
+        name if option.default is option.empty else f"{name}={option.default!r}"
+        for name, option in plugin.parameters.items()
+    ]
+    return f"({', '.join(options)})" if options else ""
+
+
+def _traits(plugin: "Plugin") -> str:
+    default = "default" if plugin.default else None
+    return "; ".join(filter(None, (plugin.use, " ".join(plugin.suffixes), default, plugin.origin)))
+
+
 def _described(plugin: "Plugin") -> dict[str, Any]:
     from knnlab.spec.json_schema import option_schema
 
-    keys = "kind", "name", "origin", "help", "task", "default"
+    keys = "kind", "name", "origin", "help", "task", "accepts", "default"
     options = {name: option_schema(plugin, name) for name in plugin.parameters}
     return {key: getattr(plugin, key) for key in keys} | {"options": options}

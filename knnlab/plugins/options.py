@@ -1,4 +1,4 @@
-"""A plugin's signature is the schema of its options."""
+"""Check a plugin's options against its signature, and expand a list of values into a sweep."""
 
 import itertools
 import math
@@ -26,7 +26,7 @@ class OptionError(UserError):
 
 
 def steps(registry: Registry, kind: str, written: Any, use: str | None = None) -> list[Step]:
-    """What `name` or `{name: {option: value}}` stands for: several steps, where a list sweeps."""
+    """The steps that `name` or `{name: {option: value}}` means: one for each swept combination."""
     name, options = _name_and_options(kind, written)
     plugin = registry.find(kind, name, use)
     if not isinstance(options, Mapping):
@@ -39,7 +39,8 @@ def steps(registry: Registry, kind: str, written: Any, use: str | None = None) -
         if parameter.default is parameter.empty and option not in options:
             example = f"{{{name}: {{{option}: ...}}}}"
             raise OptionError(f"{name} needs the option {option!r}. Write the {kind} as {example}.")
-    choices = {o: _choices(plugin, o, options[o]) for o in plugin.parameters if o in options}
+    given = [option for option in plugin.parameters if option in options]
+    choices = {option: _choices(plugin, option, options[option]) for option in given}
     if math.prod(map(len, choices.values())) > MAX_CANDIDATES:
         raise OptionError(f"the options of {name} sweep more than {MAX_CANDIDATES:,} values.")
     defaults = {option: parameter.default for option, parameter in plugin.parameters.items()}
@@ -51,7 +52,7 @@ def steps(registry: Registry, kind: str, written: Any, use: str | None = None) -
 
 
 def step(registry: Registry, kind: str, written: Any, use: str | None = None) -> Step:
-    """Like `steps`, where only one will do."""
+    """The one step that `written` means. A sweep is refused."""
     first, *others = steps(registry, kind, written, use)
     if others:
         raise OptionError(f"this {kind} cannot be swept. Give each of its options one value.")
@@ -59,7 +60,7 @@ def step(registry: Registry, kind: str, written: Any, use: str | None = None) ->
 
 
 def in_full(step: Step) -> dict[str, Any]:
-    """As a spec writes it, with a built-in's defaults too, which a later version may change."""
+    """The step as a spec writes it. A built-in's defaults are spelt out, since they may change."""
     plugin = step.plugin
     return {plugin.name: _plain(plugin, step.options) if plugin.built_in else dict(step.given)}
 
@@ -118,7 +119,10 @@ def _choices(plugin: Plugin, option: str, value: Any) -> list[Any]:
 
 
 def _validate(plugin: Plugin, option: str, value: Any) -> Any:
-    """A file holds 1 as text and a dict as a number, and either may stand for the other."""
+    """The value in the option's type.
+
+    A YAML file gives 1 as text, and a Python dict gives it as a number, so both readings are tried.
+    """
     validator = adapter(plugin, option)
     untyped = validator.core_schema["type"] == "any"
     try:

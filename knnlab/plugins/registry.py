@@ -14,7 +14,7 @@ KINDS = {
     "splitter": (("rows",), ("targets", "labels", "values", "features", "seed")),
     "encoder": (("train",), ("targets", "labels", "levels", "seed")),
     "adjuster": (("train",), ("targets", "labels", "categories", "seed")),
-    "transform": (("train",), ("targets", "residuals", "labels", "columns", "seed")),
+    "transform": (("train",), ("targets", "residuals", "labels", "columns", "features", "seed")),
     "distance": (("a", "b"), ()),
     "aggregator": (("near",), ()),
     "scorer": (("truth", "predicted"), ("labels", "positive_class")),
@@ -43,7 +43,11 @@ class Registry:
     def encoder(
         self, function: Function, *, accepts: Accepts | None = None, default: bool = False
     ) -> None:
-        """`function(train)` sees one training column and returns column -> numbers."""
+        """`function(train)` sees one training column and returns column -> numbers.
+
+        `accepts` is the type of column that it takes. Text comes as an array of strings, and
+        vectors as (rows, width). If the result has a method `inverse`, it can encode the target.
+        """
         _check("accepts", accepts, (*get_args(Accepts), None))
         self._add("encoder", function, accepts=accepts, default=default)
 
@@ -61,7 +65,11 @@ class Registry:
         self._add("baseline", function, task=task)
 
     def transform(self, function: Function, *, default: bool = False) -> None:
-        """`function(train)` sees the encoded rows and returns weights, a matrix or rows -> rows."""
+        """`function(train)` sees the encoded rows and returns weights, a matrix or rows -> rows.
+
+        The context `columns` names the feature behind each encoded column. `features` is the same,
+        for a transform that has an option called `columns`.
+        """
         self._add("transform", function, default=default)
 
     def distance(
@@ -149,12 +157,13 @@ class Registry:
         plugins = self.of_kind(kind)
         named = [plugin for plugin in plugins if plugin.name == name]
         if not named:
-            hint = suggest(name, (plugin.name for plugin in plugins))
-            hint += "".join(
-                f"\n{origin} did not load: {why}" for origin, why in self.broken.items()
-            )
+            suitable = [p.name for p in plugins if use is None or p.use in (use, None)]
+            hint = suggest(name, suitable)
+            for origin, why in self.broken.items():
+                hint += f"\n{origin} did not load: {why}"
             raise UserError(f"there is no {kind} {name!r}. {hint}")
-        if len(origins := dict.fromkeys(plugin.origin for plugin in named)) > 1:
+        origins = dict.fromkeys(plugin.origin for plugin in named)
+        if len(origins) > 1:
             raise UserError(
                 f"the {kind} {name!r} is registered by both {' and '.join(origins)}. Rename one."
             )

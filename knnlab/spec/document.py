@@ -28,6 +28,8 @@ Keys = tuple[str | int, ...]
 
 @dataclass
 class Document:
+    """A spec's plain `data`, its file, and the `places` (file and line) of its keys."""
+
     data: dict[str, Any] = field(default_factory=dict)
     path: Path | None = None
     places: dict[Keys, str] = field(default_factory=dict)
@@ -61,7 +63,8 @@ class Document:
         keys = tuple(path.strip().split("."))
         if keys[:2] in _BY_NAME:
             keys = tuple(path.strip().split(".", 2))
-        self.places = {at: was for at, was in self.places.items() if at[: len(keys)] != keys}
+        for replaced in [known for known in self.places if known[: len(keys)] == keys]:
+            del self.places[replaced]
         parent = self.data
         for length, key in enumerate(keys[:-1], 1):
             self.places.setdefault(keys[:length], place)
@@ -72,6 +75,7 @@ class Document:
 
 
 def dotted(keys: Keys) -> str:
+    """The keys as `data.drop`, without positions in lists."""
     return ".".join(key for key in keys if isinstance(key, str))
 
 
@@ -105,7 +109,8 @@ def _read_file(path: Path) -> Document:
 
 def parse(text: str, name: str, noted: dict[Keys, str] | None = None) -> Any:
     """YAML as plain data. `noted` receives the place of each key."""
-    values, places = 0, {} if noted is None else noted
+    places = {} if noted is None else noted
+    values = 0
 
     def plain(node: yaml.Node, keys: Keys) -> Any:
         nonlocal values
