@@ -32,11 +32,12 @@ def load(model: str | Path, tracking_uri: str | None = None) -> Model:
     spec = None if is_uri else read_document(path)
     name = validate(spec).name if spec else ""  # a mistake in it is told before MLflow loads
 
-    from knnlab.tracking.models import fetch, latest_winner
+    from knnlab.tracking.finding import fetch, latest_winner
 
     uri = latest_winner(name, path, spec.data, tracking_uri) if spec else str(model)
     with TemporaryDirectory() as scratch:
-        return _open(model, *fetch(uri, tracking_uri, Path(scratch)))
+        found = fetch(uri, tracking_uri, Path(scratch))
+        return _open(model, found.folder, found.candidate)
 
 
 def _open(name: str | Path, folder: Path, candidate: Any = None) -> Model:

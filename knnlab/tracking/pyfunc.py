@@ -7,27 +7,38 @@ from pathlib import Path
 from typing import Any
 
 import mlflow.pyfunc
+from mlflow.exceptions import BAD_REQUEST, MlflowException
 from mlflow.models import Model as Manifest
 from mlflow.models import ModelSignature
 from mlflow.types.schema import AnyType, ColSpec, ParamSchema, ParamSpec, Schema
 
 from knnlab import __version__
+from knnlab.errors import UserError
 from knnlab.model import saved
 from knnlab.model.model import Model
 
 _NUMERICS = "numpy", "numba", "pandas", "pyarrow"
 
 
+class RequestError(MlflowException, UserError):
+    """A mistake in the rows to predict. MLflow's server passes on only its own errors' text."""
+
+
 class Predictor:
+    """What `mlflow.pyfunc.load_model` wraps."""
+
     def __init__(self, model: Model) -> None:
         self.model = model
 
     def predict(self, data: Any, params: dict[str, Any] | None = None) -> Any:
         """The predictions, or `Model.predict_frame` given `details` or an `interval`."""
         params = params or {}
-        if params.get("details") or params.get("interval"):
-            return self.model.predict_frame(data, params.get("interval") or None)
-        return self.model.predict(data)
+        try:
+            if params.get("details") or params.get("interval"):
+                return self.model.predict_frame(data, params.get("interval") or None)
+            return self.model.predict(data)
+        except UserError as error:
+            raise RequestError(str(error), error_code=BAD_REQUEST) from None
 
     def get_raw_model(self) -> Model:
         return self.model

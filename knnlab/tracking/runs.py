@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from mlflow.entities import Run
 
 from knnlab.tracking import owner
+from knnlab.tracking.failures import StoreError
 from knnlab.tracking.layout import DATA, KEY, SCORES, SWEEP, Layout
-from knnlab.tracking.store import Store, StoreError, pages, racing
+from knnlab.tracking.store import Store, pages, retry
 from knnlab.tune.ranking import LeaderboardRow
 from knnlab.tune.score import CVResult
 
-_AT_ONCE = 100  # runs updated in one go; other writers of an embedded store wait that long
 _NOTE = "mlflow.note.content"  # the description on a run's page
 _Update = tuple[str, dict[str, str], dict[str, str]]  # a run's id, params and tags
 
@@ -26,11 +26,11 @@ class Runs:
         """A run is FINISHED only once it is whole."""
         layout, index, now = self.layout, outcome.index, int(time.time() * 1000)
         tags = layout.tags(outcome) | {owner.OWNER: owner.signature()}
-        with self.store.writing() as client:
+        with self.store.working() as client:
             run_id = client.create_run(self.experiment_id, now, tags).info.run_id
             note = {} if outcome.error else {_NOTE: f"`knnlab predict {run_id} NEW.csv`"}
             self.store.log(run_id, layout.metrics(outcome, now), layout.params(index), note)
-            racing(client.log_inputs, run_id, self._datasets)
+            retry(client.log_inputs, run_id, self._datasets)
             client.log_text(run_id, layout.scores_file(outcome), SCORES)
             client.set_terminated(run_id, "FAILED" if outcome.error else "FINISHED")
         self.ids[index] = run_id
@@ -75,10 +75,9 @@ class Runs:
         self._update([(self.ids[s.outcome.index], {}, tags) for s, tags in ranks][::-1])
 
     def _update(self, updates: Sequence[_Update]) -> None:
-        for start in range(0, len(updates), _AT_ONCE):
-            with self.store.writing():
-                for run_id, params, tags in updates[start : start + _AT_ONCE]:
-                    self.store.log(run_id, params=params, tags=tags)
+        with self.store.working():
+            for run_id, params, tags in updates:
+                self.store.log(run_id, params=params, tags=tags)
 
     def _search(self, *conditions: str) -> list[Run]:
         """Newest first."""
@@ -89,7 +88,7 @@ class Runs:
     def _read(self, run: Run, index: int) -> CVResult | None:
         """None if its file is gone, so that it is computed again."""
         try:
-            return CVResult.from_plain(index, self.store.read_json(run.info.run_id, SCORES))
+            return CVResult.from_plain(index, self.store.read_json(run, SCORES))
         except StoreError:
-            self.store.probe()  # unless the whole store is
+            self.store.ping()  # unless the whole store is
             return None

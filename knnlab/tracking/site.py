@@ -4,44 +4,42 @@ import errno
 import logging
 import os
 import socket
+import subprocess
+import sys
+import time
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
+from knnlab import shell
 from knnlab.errors import UserError
 from knnlab.notices import notice
-from knnlab.tracking import views
-from knnlab.tracking.address import UI_PORT, Address
+from knnlab.tracking import internals, views
+from knnlab.tracking.address import UI_PORT, Address, folder_uri
 from knnlab.tracking.layout import spec_place
 from knnlab.tracking.quiet import quietly
 from knnlab.tracking.store import open_store, pages
 
-_HEAD = (  # start in the mode for model training, and without the assistant
-    """<script>localStorage['mlflow.workflowType_v1'] ??= '"machine_learning"'</script>"""
-    "<script>localStorage['mlflow.assistant.fab.autoOpenedOnFirstLoad_v1'] = 'true'</script>"
-    "<style>button[data-assistant-ui] {display: none !important}</style>"
-)
-
 
 def landing(address: Address, name: str | None, spec: Path | None) -> str:
     """The path of the latest leaderboard: that of the experiment `name`, or else of any."""
-    with open_store(address) as store:
-        experiment = store.find_experiment(name) if name else None
-        with store.working() as client:
-            among = [experiment] if name else list(pages(client.search_experiments))
+    store = open_store(address)
+    experiment = store.find_experiment(name) if name else None
+    with store.working() as client:
+        among = [experiment] if name else list(pages(client.search_experiments))
     found = views.latest(filter(None, among), spec_place(spec, address.file) if spec else None)
     if found:
         return views.leaderboard("", *found)
     if spec:
-        raise UserError(f"{spec} has no sweep in {address.shown}. Run `knnlab run {spec}` first.")
+        command = shell.command("knnlab", "run", spec)
+        raise UserError(f"{spec} has no sweep in {address.shown}. Run `{command}` first.")
     notice(f"{address.shown} holds no sweep yet.")
     return "/#/experiments"
 
 
 def listen(port: int | None) -> socket.socket:
-    """Connections wait on it until `serve` is ready."""
+    """A socket on loopback, where connections wait until `serve` is ready."""
     port = UI_PORT if port is None else port
     try:
         return socket.create_server(("127.0.0.1", port))
@@ -55,39 +53,49 @@ def listen(port: int | None) -> socket.socket:
 
 
 def serve(address: Address, listener: socket.socket, ready: Callable[[], None]) -> None:
-    """Until Ctrl-C. It runs in this process, so nothing is left behind however that ends."""
+    """Serve the UI until Ctrl-C, in this process if MLflow's internals allow."""
     import uvicorn
 
-    home = address.file.parent if address.file else Path.cwd()
-    os.environ.update(  # what `mlflow server` hands to its workers
-        _MLFLOW_SERVER_FILE_STORE=address.uri,
-        _MLFLOW_SERVER_REGISTRY_STORE=address.uri,
-        _MLFLOW_SERVER_SERVE_ARTIFACTS="true",
-        _MLFLOW_SERVER_ARTIFACT_ROOT=(home / "mlruns").as_uri(),
-        _MLFLOW_SERVER_ARTIFACT_DESTINATION=(home / "mlartifacts").as_uri(),
-    )
     settings = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_AI_GATEWAY": "false"}
     with quietly(**settings), suppress(KeyboardInterrupt):
         warnings.simplefilter("ignore")  # MLflow's deprecations are nothing that a user can mend
+        if (application := internals.lean_application(address)) is None:
+            _serve_by_command(address, listener, ready)
+            return
         # The start-up tasks serve only MLflow's assistant and jobs, and call on Docker.
         config = uvicorn.Config(
-            _application(), lifespan="off", log_level=logging.ERROR, timeout_graceful_shutdown=2
+            application, lifespan="off", log_level=logging.ERROR, timeout_graceful_shutdown=2
         )
         ready()
         uvicorn.Server(config).run([listener])
 
 
-def _application() -> Any:
-    """MLflow's, without its chat assistant, which would open over a quarter of the leaderboard."""
-    from mlflow.server import app as pages_app
-    from mlflow.server.fastapi_app import app
-    from starlette.responses import HTMLResponse, Response
-    from starlette.routing import Mount, Route
+def _serve_by_command(address: Address, listener: socket.socket, ready: Callable[[], None]) -> None:
+    """Hand the listener's port to `mlflow server`."""
+    import psutil
 
-    page = Path(str(pages_app.static_folder), "index.html").read_text(encoding="utf-8")
-    page = page.replace("<head>", f"<head>{_HEAD}", 1)
-    app.router.routes[:0] = [
-        Route("/", lambda request: HTMLResponse(page)),
-        Mount("/ajax-api/3.0/mlflow/assistant", Response(status_code=404)),
-    ]
-    return app
+    host, port = listener.getsockname()
+    listener.close()
+    command = [sys.executable, "-m", "mlflow", "server", "--workers", "1"]
+    command += ["--host", host, "--port", str(port)]
+    command += ["--artifacts-destination", folder_uri(address.home / "mlartifacts")]
+    secret = {"MLFLOW_BACKEND_STORE_URI": address.uri}  # others can read a command line
+    server = subprocess.Popen(command, env=os.environ | secret)
+    try:
+        while server.poll() is None and not _accepts(host, port):
+            time.sleep(0.2)
+        if server.poll() is None:
+            ready()
+        if server.wait():
+            raise UserError("`mlflow server` failed, for the reason that it gives above.")
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            for worker in psutil.Process(server.pid).children(recursive=True):
+                worker.terminate()
+        server.terminate()
+        server.wait()
+
+
+def _accepts(host: str, port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((host, port)) == 0

@@ -1,70 +1,54 @@
-"""An open tracking store, whose every failure is one plain sentence."""
+"""An open tracking store: MLflow's client, behind checks that come before any work."""
 
-import gc
+import contextvars
 import json
 import os
-import re
-import sqlite3
-import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import requests
-import sqlalchemy
+import mlflow
 from mlflow import MlflowClient
-from mlflow.entities import Experiment, Metric, Param, RunTag
+from mlflow.artifacts import download_artifacts
+from mlflow.entities import Experiment, Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
-from mlflow.tracking._tracking_service.utils import _artifact_repos_cache
-from mlflow.utils.validation import MAX_METRICS_PER_BATCH, MAX_PARAMS_TAGS_PER_BATCH
 
+from knnlab import __version__
 from knnlab.errors import UserError
-from knnlab.tracking import embedded
-from knnlab.tracking.address import Address
+from knnlab.tracking import database, internals
+from knnlab.tracking.address import Address, local_folder
+from knnlab.tracking.failures import StoreError, translate_errors
 from knnlab.tracking.quiet import quietly
 
 PATIENCE = 8  # seconds in which a store must give its first answer
-
-
-class StoreError(UserError):
-    """The store could not be reached, read or written."""
-
-    def __init__(self, address: Address, cause: str) -> None:
-        super().__init__(
-            f"cannot use the tracking store {address.shown}: {cause}. "
-            "Mend that, or give another with --tracking-uri."
-        )
-        self.cause = cause
+_BUSY = 429, 502, 503, 504  # HTTP statuses that may pass in a moment
 
 
 class Store:
-    client: MlflowClient
-
-    def __init__(self, address: Address) -> None:
-        self.address = address
+    def __init__(self, address: Address, client: MlflowClient) -> None:
+        self.address, self.client = address, client
 
     @contextmanager
     def working(self, **settings: str) -> Iterator[MlflowClient]:
         """Every call to MLflow goes inside this."""
-        with _worded(self.address), quietly(**settings):
+        with translate_errors(self.address), quietly(**settings):
             yield self.client
 
-    @contextmanager
-    def writing(self) -> Iterator[MlflowClient]:
-        """As `working`. An embedded store takes all of the block's writes or none."""
-        whole = embedded.transaction(self._backend) if self.address.file else nullcontext()
-        with self.working() as client, whole:
-            yield client
-
-    def probe(self) -> None:
+    def ping(self) -> None:
         """Raise a `StoreError` within seconds, unless the store answers."""
-        with self.working(
-            MLFLOW_HTTP_REQUEST_MAX_RETRIES="0", MLFLOW_HTTP_REQUEST_TIMEOUT=str(PATIENCE)
-        ) as client:
-            client.search_experiments(max_results=1)
+        timeout = {"MLFLOW_HTTP_REQUEST_TIMEOUT": str(PATIENCE)}
+        try:
+            with self.working(MLFLOW_HTTP_REQUEST_MAX_RETRIES="0", **timeout) as client:
+                client.search_experiments(max_results=1)
+        except StoreError as error:
+            if error.status not in _BUSY:
+                raise
+            with self.working(**timeout) as client:
+                client.search_experiments(max_results=1)
 
     def find_experiment(self, name: str) -> Experiment | None:
         with self.working() as client:
@@ -78,25 +62,41 @@ class Store:
         return found
 
     def experiment(self, name: str) -> Experiment:
-        """Find it or make it."""
-        location = embedded.new_location(self.address.file) if self.address.file else None
+        """Find or make the experiment, and check that this user may write to it."""
+        address = self.address
         tags = {"mlflow.experimentKind": "custom_model_development"}
         with self.working() as client:
-            create = partial(client.create_experiment, name, location, tags)
-            found: Experiment = racing(
+            create = partial(client.create_experiment, name, address.new_location(), tags)
+            found: Experiment = retry(
                 lambda: self.find_experiment(name) or client.get_experiment(create())
             )
-        if self.address.is_database and found.artifact_location.startswith("mlflow-artifacts:"):
+        if address.is_database and found.artifact_location.startswith("mlflow-artifacts:"):
             raise UserError(
-                f"the experiment {name!r} in {self.address.shown} was made through an MLflow "
+                f"the experiment {name!r} in {address.shown} was made through an MLflow "
                 "server, which holds its files. Give that server as --tracking-uri, or give the "
                 "spec another `name:`."
             )
+        with self.working() as client:
+            retry(client.set_experiment_tag, found.experiment_id, "knnlab.version", __version__)
         return found
 
-    def read_json(self, run_id: str, name: str) -> Any:
-        with self.working() as client, TemporaryDirectory() as scratch:
-            return json.loads(Path(client.download_artifacts(run_id, name, scratch)).read_bytes())
+    def folder(self, location: str) -> Path | None:
+        """The folder of an artifact location, if it is on this machine."""
+        return local_folder(self.address.present_location(location))
+
+    def download(self, location: str, scratch: Path) -> Path:
+        """The file or folder at an artifact location: in place if it is local, else a copy."""
+        with self.working():
+            if path := self.folder(location):
+                path.stat()
+                return path
+            uri = self.address.client_uri
+            return Path(download_artifacts(location, dst_path=str(scratch), tracking_uri=uri))
+
+    def read_json(self, run: Run, name: str) -> Any:
+        with self.working(), TemporaryDirectory() as scratch:
+            file = self.download(f"{run.info.artifact_uri}/{name}", Path(scratch))
+            return json.loads(file.read_bytes())
 
     def log(
         self,
@@ -105,48 +105,56 @@ class Store:
         params: Mapping[str, str] = {},
         tags: Mapping[str, str] = {},
     ) -> None:
-        """As the client's `log_batch`, which would credit the scores to the user's active model."""
-        waiting: list[list[Any]] = [
-            list(metrics),
+        """As the client's `log_batch`, but no score is credited to the user's active model."""
+        log_batch = partial(
+            self.client.log_batch,
+            run_id,
+            metrics,
             [Param(key, value) for key, value in params.items()],
             [RunTag(key, value) for key, value in tags.items()],
-        ]
-        few = MAX_PARAMS_TAGS_PER_BATCH
-        sizes = MAX_METRICS_PER_BATCH - 2 * few, few, few
-        while any(waiting):
-            self._backend.log_batch(run_id, *(w[:n] for w, n in zip(waiting, sizes, strict=True)))
-            waiting = [w[n:] for w, n in zip(waiting, sizes, strict=True)]
-
-    @property
-    def _backend(self) -> Any:
-        return self.client._tracking_client.store
+            synchronous=True,
+        )
+        if mlflow.get_active_model_id():
+            # A new thread has no active model, unless the environment names one.
+            with quietly(MLFLOW_ACTIVE_MODEL_ID=None), ThreadPoolExecutor(1) as thread:
+                thread.submit(contextvars.copy_context().run, log_batch).result()
+        else:
+            log_batch()
 
 
-@contextmanager
-def open_store(address: Address, *, write: bool = False) -> Iterator[Store]:
-    """Only writing creates a store."""
-    store = Store(address)
-    with _worded(address), quietly():
-        if address.file:
-            _prepare_file(address, write)
-        elif address.is_database:
-            _knock(address)
-        uri = embedded.own_uri(address.uri) if address.file else address.uri
-        store.client = MlflowClient(uri, uri if address.site else None)
-    try:
-        if not address.is_database:
-            store.probe()
-        yield store
-    finally:
-        if address.file:  # MLflow would keep the file open, even after it is deleted or replaced
-            store._backend.engine.dispose()
+def open_experiment(address: Address, name: str) -> tuple[Store, Experiment]:
+    """Open a store for writing, and find or make an experiment in it."""
+    if address.scheme == "databricks" and not name.startswith("/"):
+        raise UserError(
+            f"Databricks names an experiment by its path in the workspace, and {name!r} is not "
+            f"one. Add a line such as `name: /Users/YOU/{name}` to the spec."
+        )
+    store = open_store(address, write=True)
+    return store, store.experiment(name)
 
 
-def racing(call: Callable[..., Any], *arguments: Any) -> Any:
+def open_store(address: Address, *, write: bool = False) -> Store:
+    """Check a store and connect to it. Only writing creates one."""
+    with translate_errors(address), quietly():
+        if address.is_database:
+            _prepare_database(address, write)
+        # For Databricks, MLflow chooses the registry itself.
+        registry = address.client_uri if address.site else None
+        store = Store(address, MlflowClient(address.client_uri, registry))
+    if not address.is_database:
+        store.ping()
+    if address.is_server and write:
+        _require_logged_models(store)
+    return store
+
+
+def retry(call: Callable[..., Any], *arguments: Any) -> Any:
     """For writes that look before they insert, and so fail once if another process was quicker."""
     try:
         return call(*arguments)
-    except MlflowException:
+    except MlflowException as error:
+        if error.error_code not in ("RESOURCE_ALREADY_EXISTS", "BAD_REQUEST"):
+            raise
         return call(*arguments)
 
 
@@ -160,63 +168,35 @@ def pages(search: Callable[..., Any], *arguments: Any, **options: Any) -> Iterat
             return
 
 
-def _prepare_file(address: Address, write: bool) -> None:
+def _prepare_database(address: Address, write: bool) -> None:
     file = address.file
-    assert file
-    if write:
+    if file and write:
         for path in file.parent, file, file.parent / "mlruns":
             if path.exists() and not os.access(path, os.W_OK):
                 raise StoreError(address, f"{path} is read-only")
-        if not embedded.exists(file):
-            embedded.create(file)
-    elif not embedded.exists(file):
+    if database.holds_store(address, PATIENCE):
+        if file:
+            internals.follow_move(address)
+    elif not write:
         raise UserError(
-            f"there is no tracking store at {file}. Run `knnlab run` in this folder first, "
-            "or give --tracking-uri."
+            f"there is no {address.role} at {address.shown}. Run `knnlab run` first, "
+            f"or give another with {address.option}."
         )
-    embedded.check(file)
-    with suppress(*() if write else (sqlite3.OperationalError,)):  # a read-only copy still reads
-        embedded.follow_move(file)
-    _artifact_repos_cache.clear()  # in which MLflow remembers where runs' files were
+    elif file:
+        database.create(file)
+    else:
+        internals.create_tables(address.uri, address.home)
 
 
-def _knock(address: Address) -> None:
-    """MLflow would try a database that is down for minutes."""
-    options = {} if address.scheme == "mssql" else {"connect_timeout": PATIENCE}
-    engine = sqlalchemy.create_engine(address.uri, connect_args=options)
-    engine.connect().close()
-    engine.dispose()
-
-
-@contextmanager
-def _worded(address: Address) -> Iterator[None]:
-    """Artifact stores raise their own libraries' errors, so every kind is caught."""
+def _require_logged_models(store: Store) -> None:
+    """Refuse a server from before MLflow 3, which could not take the winner's model."""
     try:
-        yield
-    except UserError:
-        raise
-    except KeyboardInterrupt as error:
-        # The interrupted statement's cursor locks an embedded store for as long as it is held.
-        traceback.clear_frames(error.__traceback__)
-        gc.collect()
-        raise
-    except Exception as error:
-        raise StoreError(address, address.scrub(_cause(error))) from None
-
-
-def _cause(error: BaseException) -> str:
-    """The innermost reason that a person can act on."""
-    chain = [error]
-    while (inner := chain[-1].__cause__ or chain[-1].__context__) and inner not in chain:
-        chain.append(inner)
-    for link in reversed(chain):
-        if isinstance(link, TimeoutError | requests.Timeout):
-            return "it does not answer"
-        if isinstance(link, OSError) and isinstance(link.strerror, str):
-            return link.strerror.lower() + (f" ({link.filename})" if link.filename else "")
-        if isinstance(link, sqlite3.Error):
-            return str(link)
-    if status := re.search(r"error code (\d{3})|too many (\d{3}) error", str(error)):
-        code = status[1] or status[2]
-        return f"it {'refuses these credentials' if code == '401' else 'answers'} with HTTP {code}"
-    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+        with store.working() as client:
+            client.search_logged_models(["0"], max_results=1)
+    except StoreError as error:
+        if error.cause.endswith(("HTTP 404", "HTTP 405")) or "ENDPOINT_NOT_FOUND" in error.cause:
+            raise UserError(
+                f"the server {store.address.shown} is too old to store models: knnlab needs "
+                "MLflow 3.0 or later there. Upgrade it, give another store with --tracking-uri, "
+                "or run with --no-track."
+            ) from None

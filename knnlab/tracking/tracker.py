@@ -16,11 +16,12 @@ from knnlab.notices import notice
 from knnlab.report.page import render
 from knnlab.tracking import owner, views
 from knnlab.tracking.address import locate
+from knnlab.tracking.failures import StoreError
 from knnlab.tracking.kept import Kept
 from knnlab.tracking.layout import REPORT, RESULTS, SPEC, Layout, spec_place
 from knnlab.tracking.models import log_model
 from knnlab.tracking.runs import Runs
-from knnlab.tracking.store import Store, StoreError, open_store
+from knnlab.tracking.store import Store, open_experiment
 from knnlab.tune.plan import Plan
 from knnlab.tune.result import Result
 from knnlab.tune.score import CVResult
@@ -30,14 +31,13 @@ _PAUSE = 10  # a store that failed is left alone for this many times as long as 
 
 @contextmanager
 def tracking(plan: Plan, uri: str | None) -> Iterator["Tracker"]:
-    with open_store(locate(uri), write=True) as store:
-        tracker = Tracker(plan, store)
-        owner.live_sweeps.add(tracker.sweep)
-        try:
-            yield tracker
-        finally:
-            owner.live_sweeps.discard(tracker.sweep)
-            tracker.leave()
+    tracker = Tracker(plan, open_experiment(locate(uri), plan.spec.name)[0])
+    owner.live_sweeps.add(tracker.sweep)
+    try:
+        yield tracker
+    finally:
+        owner.live_sweeps.discard(tracker.sweep)
+        tracker.leave()
 
 
 class Tracker:
@@ -97,14 +97,14 @@ class Tracker:
             for outcome in self._waiting:
                 self._keep(outcome)
             with suppress(StoreError):
-                self.store.probe()
+                self.store.ping()
                 self.runs.discard_partial()
 
     def _deliver(self) -> None:
         start = time.monotonic()
         try:
             if self._failure:
-                self.store.probe()
+                self.store.ping()
                 self.runs.discard_partial()
                 self._failure = None
             while self._waiting:

@@ -11,7 +11,7 @@ from typing import Any
 from mlflow.entities import Experiment
 
 from knnlab.tracking.layout import SWEEP, WINNER, Layout
-from knnlab.tracking.store import Store, racing
+from knnlab.tracking.store import Store, retry
 
 _VIEW = "mlflow.sharedViewState."
 _WINNERS = "winners"
@@ -53,7 +53,7 @@ def save(store: Store, experiment_id: str, layout: Layout, spec: str, ranked: bo
             state = json.dumps(view["state"], ensure_ascii=False)
             view |= {"createdAt": int(time.time() * 1000), "state": state}
             tag = json.dumps(view, ensure_ascii=False)
-            racing(client.set_experiment_tag, experiment_id, _VIEW + key, tag)
+            retry(client.set_experiment_tag, experiment_id, _VIEW + key, tag)
 
 
 def _table(widths: dict[str, int]) -> dict[str, Any]:

@@ -2,20 +2,23 @@ import shutil
 
 import pytest
 
-from knnlab.tracking import embedded
+from knnlab.tracking import database
+from knnlab.tracking.quiet import quietly
 
 
 @pytest.fixture(scope="session")
 def empty_store(tmp_path_factory):
     file = tmp_path_factory.mktemp("empty") / "mlflow.db"
-    embedded.create(file)
+    with quietly():
+        database.create(file)
     return file
 
 
 @pytest.fixture(autouse=True)
 def bare(tmp_path, monkeypatch):
     """An empty working folder, and no store named in the environment."""
-    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    for name in "MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI":
+        monkeypatch.delenv(name, raising=False)
     monkeypatch.chdir(tmp_path)
     return tmp_path
 

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import time
+import traceback
 import urllib.request
 from contextlib import suppress
 from pathlib import Path
@@ -15,9 +16,13 @@ from urllib.parse import parse_qs
 
 import numpy as np
 import pandas as pd
+import pytest
 
+import knnlab
+from knnlab import UserError
 from knnlab.tracking.address import embedded
 
+SMALL = {"distance": "euclidean", "aggregator": "mean"}
 GRID = {"distance": ["euclidean", "manhattan"], "aggregator": ["mean", "median"], "k": "1..9"}
 
 
@@ -39,6 +44,13 @@ def project(folder, name="exp.yaml", **spec):
     data = {"path": "train.csv", "target": "y", "drop": ["pay"]} | spec.pop("data", {})
     (folder / name).write_text(json.dumps({"data": data} | GRID | spec))
     return folder / name
+
+
+def refusal(spec, **how):
+    """The whole traceback of a run that is refused before any search."""
+    with pytest.raises(UserError) as caught:
+        knnlab.run(spec, on_progress=lambda *_: pytest.fail("it began to work"), **how)
+    return "".join(traceback.format_exception(caught.value, limit=0))
 
 
 def client(uri=None):
@@ -101,8 +113,6 @@ def run_until(folder, event, number, sign=signal.SIGKILL):
     """Run the folder's spec, and signal this process at that occurrence of a database event."""
     import sqlalchemy
 
-    import knnlab
-
     seen = []
 
     def count(*details):
@@ -121,7 +131,6 @@ def run_until(folder, event, number, sign=signal.SIGKILL):
 
 def run_until_request(folder, uri, path):
     """Run the folder's spec against a server, and die just before the first request for `path`."""
-    import knnlab
 
     def watch(event, details):
         if event == "http.client.send" and path.encode() in bytes(details[1])[:200]:
@@ -136,8 +145,6 @@ def run_limited(folder, limit):
     """Run with no file allowed past `limit` bytes once the sweep starts, as on a full disk."""
     import resource
 
-    import knnlab
-
     def fill(done, total):
         resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
 
@@ -148,15 +155,13 @@ def run_limited(folder, limit):
 
 def open_unprivileged(folder, answer):
     """Root may write anywhere, so it steps down first."""
-    from knnlab import UserError
     from knnlab.tracking.store import open_store
 
     with Path(answer).open("w") as file:
         if os.geteuid() == 0:
             os.setuid(65534)
         try:
-            with open_store(embedded(Path(folder, "mlflow.db")), write=True):
-                pass
+            open_store(embedded(Path(folder, "mlflow.db")), write=True)
         except UserError as error:
             file.write(str(error))
 
@@ -217,7 +222,7 @@ class Server:
 def mlflow_server(folder, command="server"):
     return Server(
         folder,
-        *("mlflow", command, "--workers", 1),
+        *("mlflow", command, "--workers", 1, "--backend-store-uri", "sqlite:///mlflow.db"),
         MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false",
         MLFLOW_DISABLE_TELEMETRY="true",
         MLFLOW_MODEL_CATALOG_URI="",

@@ -5,6 +5,7 @@ import os
 import shlex
 import shutil
 import sys
+import urllib.error
 from pathlib import Path
 
 import pandas as pd
@@ -16,7 +17,7 @@ from tracking.rig import client, project
 import knnlab
 from knnlab import UserError
 from knnlab.notices import collecting
-from knnlab.tracking.models import fetch
+from knnlab.tracking.finding import fetch
 
 SMALL = {"distance": "euclidean", "aggregator": "mean"}
 PLUGIN = """
@@ -43,7 +44,7 @@ def with_plugin(folder, shift):
 def pyfunc(result, scratch):
     import mlflow.pyfunc
 
-    return mlflow.pyfunc.load_model(str(fetch(result.model_uri, None, scratch)[0]))
+    return mlflow.pyfunc.load_model(str(fetch(result.model_uri, None, scratch).folder))
 
 
 def test_pyfunc_predicts_as_the_model_does_and_two_plugins_of_one_name_coexist(here):
@@ -74,7 +75,7 @@ def test_a_classifier_gives_labels_and_probabilities(here):
 def test_a_model_holds_no_pickle_and_nothing_else_from_the_working_folder(here):
     for name in "pyproject.toml", "uv.lock":
         (here / name).write_text("private = true")
-    folder, _ = fetch(knnlab.run(project(here, **SMALL)).model_uri, None, here / "copy")
+    folder = fetch(knnlab.run(project(here, **SMALL)).model_uri, None, here / "copy").folder
     assert {file.name for file in folder.rglob("*") if file.is_file()} == {
         *("MLmodel", "conda.yaml", "python_env.yaml", "requirements.txt"),
         *("knnlab.json", "arrays.npz"),
@@ -104,6 +105,12 @@ def test_it_is_served_over_http_without_its_data_and_plugin_files(here):
         assert ask(dataframe_records=NEW) == expected
         assert ask(dataframe_split=json.loads(split)) == expected
         rows = ask(dataframe_records=NEW, params={"interval": 0.8})
+        with pytest.raises(urllib.error.HTTPError) as refused:
+            ask(dataframe_records=[NEW[0] | {"length": "abc"}])
+        assert refused.value.code == 400
+        cause = json.load(refused.value)["message"].partition("Error: ")[2]
+        assert "length" in cause
+        assert "abc" in cause
     assert [row["prediction"] for row in rows] == expected
     assert all(row["lower"] < row["prediction"] < row["upper"] for row in rows)
 

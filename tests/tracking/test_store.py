@@ -1,29 +1,20 @@
 """Finding, making and refusing a store."""
 
+import contextlib
 import shutil
 import socket
 import sqlite3
 import tempfile
-import traceback
 from contextlib import closing
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import pytest
+import sqlalchemy
 from tracking import rig
-from tracking.rig import assert_whole, client, project, runs
+from tracking.rig import SMALL, assert_whole, client, project, refusal, runs
 
 import knnlab
-from knnlab import UserError
-from knnlab.tracking import store
-
-SMALL = {"distance": "euclidean", "aggregator": "mean"}
-
-
-def refusal(spec, **how):
-    """The whole traceback of a run that is refused before any search."""
-    with pytest.raises(UserError) as caught:
-        knnlab.run(spec, on_progress=lambda *_: pytest.fail("it began to work"), **how)
-    return "".join(traceback.format_exception(caught.value, limit=0))
+from knnlab.tracking import address, store
 
 
 def test_four_runs_at_once_share_one_new_store(bare):
@@ -37,6 +28,12 @@ def test_four_runs_at_once_share_one_new_store(bare):
 
 def test_any_folder_name_works(bare, monkeypatch):
     folder = bare / 'a?b a%20b #1 [é] it\'s "x" :y;z'
+    if sqlalchemy.__version__.startswith("2.0."):
+        uri = "sqlite:///mlflow.db"
+        with contextlib.chdir(project(folder).parent):
+            assert "Upgrade SQLAlchemy" in refusal("exp.yaml", tracking_uri=uri)
+        shutil.rmtree(folder)
+        folder = bare / folder.name.replace("?", "")
     spec = project(folder, **SMALL)
     monkeypatch.chdir(folder)
     result = knnlab.run(spec)
@@ -144,3 +141,23 @@ def test_a_server_that_never_answers(bare, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         uri = f"http://127.0.0.1:{silent.getsockname()[1]}"
         assert "does not answer" in refusal(project(bare), tracking_uri=uri)
+
+
+def test_databricks_wants_an_absolute_name(bare, monkeypatch):
+    monkeypatch.setattr(store, "MlflowClient", lambda *_: pytest.fail("it tried to connect"))
+    said = refusal(project(bare), tracking_uri="databricks")
+    assert "`name: /Users/YOU/exp`" in said
+
+
+def test_a_folder_on_a_windows_share_is_a_location_that_mlflow_takes(bare, monkeypatch):
+    from mlflow.utils import uri
+
+    monkeypatch.setattr(uri, "is_windows", lambda: True)
+    share = PureWindowsPath(r"\\server\team\mlruns\knnlab-0123abcd")
+    with pytest.raises(Exception, match="not a valid remote uri"):
+        uri.resolve_uri_if_local(share.as_uri())
+    location = uri.resolve_uri_if_local(address.folder_uri(share))
+    run = uri.append_to_uri_path(location, "run", "artifacts")
+    assert PureWindowsPath(run) == share / "run" / "artifacts"
+    copied_here = address.embedded(bare / "mlflow.db").present_location(run)
+    assert copied_here == f"{bare.as_uri()}/mlruns/knnlab-0123abcd/run/artifacts"

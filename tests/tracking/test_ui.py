@@ -7,7 +7,7 @@ import socket
 
 import psutil
 import pytest
-from harness import command
+from harness import command, write
 from tracking import rig
 from tracking.rig import project
 
@@ -119,3 +119,26 @@ def test_plain_mlflow_ui_finds_the_runs_and_the_report(here, capsys):
     assert capsys.readouterr().out.strip() == result.links["leaderboard"].replace(
         ":5000", f":{server.port}"
     )
+
+
+def test_it_still_serves_when_mlflows_internals_have_changed(here):
+    result = knnlab.run(project(here))
+    script = """
+        import mlflow.server
+        from knnlab.cli import main
+
+        del mlflow.server.BACKEND_STORE_URI_ENV_VAR
+        main()
+    """
+    write(here / "changed.py", script)
+    with rig.Server(
+        here, "changed", "ui", "--no-browser", MLFLOW_DISABLE_TELEMETRY="true"
+    ) as server:
+        rig.assert_whole(result, server.url)
+        workers = psutil.Process(server.process.pid).children(recursive=True)
+        assert workers
+        server.process.terminate()
+        assert server.process.wait(30) == 0
+        _, alive = psutil.wait_procs(workers, 30, None)
+        assert all(worker.status() == psutil.STATUS_ZOMBIE for worker in alive)
+    assert "viewStateShareKey" in server.log.read_text()

@@ -1,0 +1,129 @@
+"""A real MLflow server, behind a proxy that makes it old, busy, slow or read-only."""
+
+import http.client
+import os
+import shutil
+import threading
+import time
+import uuid
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from tracking import rig
+from tracking.rig import SMALL, assert_whole, client, project, refusal
+
+import knnlab
+from knnlab import UserError
+from knnlab.tracking import store
+
+
+class Forward(BaseHTTPRequestHandler):
+    """Pass a request on, unless the proxy's `rule(method, path)` gives a status to answer with."""
+
+    def forward(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        status, answer = self.server.rule(self.command, self.path), b"<html>No.</html>"
+        if not status:
+            upstream = http.client.HTTPConnection("127.0.0.1", self.server.upstream)
+            upstream.request(self.command, self.path, body, dict(self.headers))
+            with upstream.getresponse() as response:
+                status, answer = response.status, response.read()
+            upstream.close()
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(answer)))
+        self.end_headers()
+        self.wfile.write(answer)
+
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = forward
+
+    def log_message(self, *details):
+        pass
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, empty_store):
+    folder = tmp_path_factory.mktemp("server")
+    shutil.copy(empty_store, folder)
+    with rig.mlflow_server(folder) as server:
+        yield server
+
+
+@pytest.fixture
+def proxy(server):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Forward) as proxy:
+        proxy.upstream, proxy.url = server.port, f"http://127.0.0.1:{proxy.server_port}"
+        proxy.rule = lambda method, path: None
+        threading.Thread(target=proxy.serve_forever, args=[0.05], daemon=True).start()
+        yield proxy
+        proxy.shutdown()
+
+
+@pytest.fixture
+def spec(bare):
+    """A spec with an experiment to itself."""
+    return project(bare, f"{uuid.uuid4().hex}.yaml", **SMALL)
+
+
+def test_a_server_without_logged_models_is_refused_before_any_work(proxy, spec):
+    proxy.rule = lambda method, path: 404 if "logged-models" in path else None
+    assert "needs MLflow 3.0 or later" in refusal(spec, tracking_uri=proxy.url)
+    assert client(proxy.url).get_experiment_by_name(spec.stem) is None
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_a_user_who_may_only_read_is_told_before_any_work(proxy, spec, exists):
+    if exists:
+        knnlab.run(spec, tracking_uri=proxy.url)
+    proxy.rule = lambda method, path: None if method == "GET" or "search" in path else 403
+    assert "does not allow this user" in refusal(spec, tracking_uri=proxy.url)
+    if exists:
+        assert len(knnlab.load(spec, proxy.url).predict("test.csv")) == 20
+
+
+@pytest.mark.parametrize("start", ["experiments/search", "runs/create", "report.html"])
+def test_two_seconds_of_429s_lose_nothing(proxy, spec, start):
+    refused = []
+
+    def rule(method, path):
+        now = time.monotonic()
+        if now < refused[0] + 2 if refused else start in path:
+            refused.append(now)
+            return 429
+
+    proxy.rule = rule
+    result = knnlab.run(spec, tracking_uri=proxy.url)
+    assert refused
+    assert result.undelivered is None
+    assert_whole(result, proxy.url)
+
+
+def test_only_the_first_answer_must_be_quick(proxy, spec, monkeypatch):
+    monkeypatch.setattr(store, "PATIENCE", 2)
+    patience = {}
+
+    def rule(method, path):  # the proxy shares the client's process, and so sees its settings
+        patience[method] = int(os.environ.get("MLFLOW_HTTP_REQUEST_TIMEOUT", 120))
+        if method == "PUT" and "MLmodel" in path:
+            time.sleep(2.5)
+
+    proxy.rule = rule
+    assert knnlab.run(spec, tracking_uri=proxy.url).undelivered is None
+    assert patience["PUT"] > 35
+
+
+def test_a_registry_apart_from_the_tracking_store(here, server, spec, monkeypatch):
+    result = knnlab.run(spec, tracking_uri=server.url)
+    expected = list(result.model.predict("test.csv"))
+    logged = client(server.url).get_logged_model(result.model_uri.removeprefix("models:/"))
+    client(server.url).create_registered_model("best")
+    client(server.url).create_model_version("best", logged.artifact_location)
+    with pytest.raises(UserError, match="cannot fetch"):
+        knnlab.load("models:/best/1")
+    monkeypatch.setenv("MLFLOW_REGISTRY_URI", server.url)
+    assert list(knnlab.load("models:/best/1").predict("test.csv")) == expected
+
+    # The other way round: the registry is a file, and the server holds the model's files.
+    client().create_registered_model("other")
+    client().create_model_version("other", logged.artifact_location)
+    monkeypatch.setenv("MLFLOW_REGISTRY_URI", "sqlite:///mlflow.db")
+    assert list(knnlab.load("models:/other/1", server.url).predict("test.csv")) == expected
