@@ -116,7 +116,7 @@ def test_a_registry_apart_from_the_tracking_store(here, server, spec, monkeypatc
     expected = list(result.model.predict("test.csv"))
     logged = client(server.url).get_logged_model(result.model_uri.removeprefix("models:/"))
     client(server.url).create_registered_model("best")
-    client(server.url).create_model_version("best", logged.artifact_location)
+    client(server.url).create_model_version("best", result.model_uri, model_id=logged.model_id)
     with pytest.raises(UserError, match="cannot fetch"):
         knnlab.load("models:/best/1")
     monkeypatch.setenv("MLFLOW_REGISTRY_URI", server.url)
