@@ -1,7 +1,7 @@
 """Find the model that a spec, a run or an MLflow URI stands for."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,9 +9,10 @@ from typing import Any
 from mlflow.artifacts import download_artifacts
 from mlflow.entities import LoggedModel
 
-from knnlab import shell
+from knnlab import pointer, shell
 from knnlab.errors import UserError
-from knnlab.notices import notice
+from knnlab.pointer import Winner
+from knnlab.spec.document import Document
 from knnlab.tracking.address import Address, local_folder, locate, locate_registry
 from knnlab.tracking.failures import StoreError
 from knnlab.tracking.layout import ALONE, KEY, ROWS, SCORES, spec_place
@@ -37,31 +38,39 @@ class Found:
     candidate: Any = None
 
 
-def latest_winner(
-    experiment_name: str, spec_path: Path, written: Mapping[str, Any], tracking_uri: str | None
-) -> str:
-    """The URI of the model that this spec's last finished sweep chose."""
-    address = locate(tracking_uri)
-    place, settings = spec_place(spec_path, address.file), digest(written)
-    store = open_store(address)
+def find_winner(experiment_name: str, spec: Document, tracking_uri: str | None) -> Winner:
+    """The model that this spec's last finished sweep chose."""
+    return latest_winner(open_store(locate(tracking_uri)), experiment_name, spec)
+
+
+def latest_winner(store: Store, experiment_name: str, spec: Document) -> Winner:
+    """As `find_winner`. An SQLite store gets a pointer, which answers the next time."""
+    address, path = store.address, Path(spec.path or "")
+    place, settings = spec_place(path, address.file), digest(spec.data)
+    stamp = pointer.stamp(address.file) if address.file else None
     experiment = store.find_experiment(experiment_name)
     with store.working() as client:
         found = pages(client.search_logged_models, [experiment.experiment_id]) if experiment else ()
-        winners = _latest_first(found)
-        own = [model for model in winners if model.tags[PLACE] == place]
+        models = _latest_first(found)
+        own = [model for model in models if model.tags[PLACE] == place]
         moved = [
             model
-            for model in winners
+            for model in models
             if model.tags[SETTINGS] == settings and not (address.home / model.tags[PLACE]).exists()
         ]
-        winner = next((model for model in own or moved if _is_active(store, model)), None)
-    if winner is None:
-        raise _no_winner(spec_path, address, None if own or not winners else winners[0])
+        model = next((model for model in own or moved if _is_active(store, model)), None)
+    if model is None:
+        raise _no_winner(path, address, None if own or not models else models[0])
+    notice = None
     if not own:
-        notice(f"{spec_path} has no winner. Using that of {winner.tags[PLACE]}, which read alike.")
-    elif winner.tags[SETTINGS] != settings:
-        notice(f"The latest winner of {spec_path} ran with --set, or before the file was edited.")
-    return str(winner.model_uri)
+        notice = f"{path} has no winner. Using that of {model.tags[PLACE]}, which read alike."
+    elif model.tags[SETTINGS] != settings:
+        notice = f"The latest winner of {path.name} ran with --set, or before the file was edited."
+    folder = store.folder(model.artifact_location)
+    winner = Winner(model.model_uri, str(folder) if folder else None, notice)
+    if own and address.file:
+        pointer.write(address.file, stamp, spec, winner)
+    return winner
 
 
 def fetch(uri: str, tracking_uri: str | None, scratch: Path) -> Found:

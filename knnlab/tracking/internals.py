@@ -4,13 +4,20 @@ They are the paths in a new or moved store, a lean server for the UI, and saved 
 of MLflow may break one of them, which then costs only that nicety. Tests guard each.
 """
 
+import importlib
+import json
 import os
+import re
 import sqlite3
+import time
+from collections.abc import Iterator
 from contextlib import closing, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from mlflow import MlflowClient
+from mlflow.entities import Experiment
 
 from knnlab.tracking.address import LOCK_WAIT, Address, folder_uri
 
@@ -21,11 +28,21 @@ _PATH_COLUMNS = [  # where MLflow keeps absolute paths
     ("model_versions", "source"),
     ("model_versions", "storage_location"),
 ]
-_HEAD = (  # start in the mode for model training, and without the assistant
-    """<script>localStorage['mlflow.workflowType_v1'] ??= '"machine_learning"'</script>"""
-    "<script>localStorage['mlflow.assistant.fab.autoOpenedOnFirstLoad_v1'] = 'true'</script>"
-    "<style>button[data-assistant-ui] {display: none !important}</style>"
-)
+_VIEW = "mlflow.sharedViewState."  # and a key: the experiment's tag that holds a saved view
+_LONGEST_VIEW = 5000  # characters that such a tag holds
+
+
+@dataclass(frozen=True)
+class View:
+    """A way to show an experiment's runs. Columns are written as in a search: metrics.`k`."""
+
+    name: str
+    filter: str
+    order_by: str
+    ascending: bool
+    columns: dict[str, int]  # -> the width in pixels; the last are left out if there are too many
+    curve: str | None = None  # the metric to chart first, against its steps
+    spec: str | None = None  # for a sweep's leaderboard: where its spec is
 
 
 def create_tables(uri: str, home: Path) -> None:
@@ -67,8 +84,7 @@ def lean_application(address: Address) -> Any | None:
     It lacks the chat assistant, which would open over a quarter of the leaderboard.
     """
     try:
-        from mlflow import server
-
+        server = importlib.import_module("mlflow.server")
         os.environ.update(  # what `mlflow server` hands to its workers
             {
                 server.BACKEND_STORE_URI_ENV_VAR: address.uri,
@@ -83,7 +99,8 @@ def lean_application(address: Address) -> Any | None:
         from starlette.routing import Mount, Route
 
         page = Path(str(server.app.static_folder), "index.html").read_text(encoding="utf-8")
-        page = page.replace("<head>", f"<head>{_HEAD}", 1)
+        head = Path(__file__).with_name("head.html").read_text(encoding="utf-8")
+        page = re.sub("<head>(<meta charset[^>]*>)?", lambda found: found[0] + head, page, count=1)
         app.router.routes[:0] = [
             Route("/", lambda request: HTMLResponse(page)),
             Mount("/ajax-api/3.0/mlflow/assistant", Response(status_code=404)),
@@ -91,3 +108,75 @@ def lean_application(address: Address) -> Any | None:
     except Exception:
         return None
     return app
+
+
+def server_version(address: Address) -> tuple[int, int] | None:
+    """The major and minor version of a server's MLflow, if it tells."""
+    try:
+        from mlflow.utils.credentials import get_default_host_creds
+        from mlflow.utils.rest_utils import http_request
+
+        answer = http_request(get_default_host_creds(address.uri), "/version", "GET", max_retries=0)
+        major, minor = answer.text.split(".")[:2]
+        return int(major), int(minor)
+    except Exception:
+        return None
+
+
+def view_tag(key: str, view: View) -> tuple[str, str]:
+    """The experiment's tag that saves a view: its key and its value."""
+    columns = dict(view.columns)
+    while True:
+        state = _view_state(view, columns)
+        named = {
+            "name": view.name,
+            "createdAt": int(time.time() * 1000),
+            "state": _json(state | {"columnOrder": [*columns], "columnWidths": columns}),
+        }
+        if view.spec is not None:
+            named["spec"] = view.spec
+        value = _json(state | named)  # an older UI reads the state bare, and a newer one by name
+        if len(value) <= _LONGEST_VIEW or not columns:
+            return _VIEW + key, value
+        columns.popitem()
+
+
+def leaderboards(experiment: Experiment) -> Iterator[tuple[str, str, int]]:
+    """The key, the spec's place and the time of each sweep's view."""
+    for key, value in experiment.tags.items():
+        if key.startswith(_VIEW) and '"spec":' in value and "spec" in (view := json.loads(value)):
+            yield key.removeprefix(_VIEW), view["spec"], view["createdAt"]
+
+
+def _view_state(view: View, columns: dict[str, int]) -> dict[str, Any]:
+    state = {
+        "selectedColumns": [*columns],
+        "searchFilter": view.filter,
+        "orderByKey": view.order_by,
+        "orderByAsc": view.ascending,
+        "runsHiddenMode": "FIRST_10_RUNS",  # in charts
+    }
+    if view.curve is None:
+        return state
+    # The curves come first, at full width. The UI adds its own charts below.
+    section = {"uuid": "choice", "name": "The score against k", "columns": 1, "cardHeight": 400}
+    chart = {
+        "uuid": "curves",
+        "type": "LINE",
+        "metricSectionId": section["uuid"],
+        "metricKey": view.curve,
+        "xAxisKey": "step",
+        "scaleType": "linear",
+        "xAxisScaleType": "linear",
+        "lineSmoothness": 0,
+        "displayPoints": True,
+    }
+    return state | {
+        "compareRunCharts": [chart],
+        "compareRunSections": [section | {"display": True, "isReordered": True}],
+        "isAccordionReordered": True,
+    }
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

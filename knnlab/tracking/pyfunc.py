@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import mlflow.pyfunc
-from mlflow.exceptions import BAD_REQUEST, MlflowException
+from mlflow.exceptions import MlflowException
 from mlflow.models import Model as Manifest
 from mlflow.models import ModelSignature
 from mlflow.types.schema import AnyType, ColSpec, ParamSchema, ParamSpec, Schema
@@ -38,7 +38,7 @@ class Predictor:
                 return self.model.predict_frame(data, params.get("interval") or None)
             return self.model.predict(data)
         except UserError as error:
-            raise RequestError(str(error), error_code=BAD_REQUEST) from None
+            raise RequestError.invalid_parameter_value(str(error)) from None
 
     def get_raw_model(self) -> Model:
         return self.model

@@ -32,12 +32,16 @@ def quietly(**settings: str | None) -> Iterator[None]:
         before = {name: os.environ.get(name) for name in wanted}
         logger = logging.getLogger("mlflow")
         level = logger.level
+        migrations = logging.getLogger("alembic.runtime.migration")
+        silence = logging.Filter("nothing")  # a level will not do: older MLflows reset it
         try:
             _set_environment(wanted)
+            migrations.addFilter(silence)
             if level:  # it has none until MLflow's import gives it one
                 logger.setLevel(logging.CRITICAL)
             yield
         finally:
+            migrations.removeFilter(silence)
             if level:
                 logger.setLevel(level)
             _set_environment(before)

@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,6 +16,7 @@ from mlflow import MlflowClient
 from mlflow.artifacts import download_artifacts
 from mlflow.entities import Experiment, Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
+from packaging.version import Version
 
 from knnlab import __version__
 from knnlab.errors import UserError
@@ -26,6 +27,7 @@ from knnlab.tracking.quiet import quietly
 
 PATIENCE = 8  # seconds in which a store must give its first answer
 _BUSY = 429, 502, 503, 504  # HTTP statuses that may pass in a moment
+_SENDS_FILES_ASTRAY = Version(mlflow.__version__) < Version("3.19")
 
 
 class Store:
@@ -37,6 +39,20 @@ class Store:
         """Every call to MLflow goes inside this."""
         with translate_errors(self.address), quietly(**settings):
             yield self.client
+
+    @contextmanager
+    def uploading(self) -> Iterator[MlflowClient]:
+        """As `working`, for calls that log files.
+
+        An older MLflow sends them to the process's tracking server, whatever the client's is.
+        """
+        uri = self.address.client_uri
+        with self.working(MLFLOW_TRACKING_URI=uri) as client, ExitStack() as restore:
+            theirs = mlflow.get_tracking_uri()
+            if self.address.is_server and theirs != uri and _SENDS_FILES_ASTRAY:
+                mlflow.set_tracking_uri(uri)
+                restore.callback(mlflow.set_tracking_uri, theirs)
+            yield client
 
     def ping(self) -> None:
         """Raise a `StoreError` within seconds, unless the store answers."""

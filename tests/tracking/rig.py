@@ -11,17 +11,20 @@ import time
 import traceback
 import urllib.request
 from contextlib import suppress
+from importlib import metadata
 from pathlib import Path
 from urllib.parse import parse_qs
 
 import numpy as np
 import pandas as pd
 import pytest
+from packaging.version import Version
 
 import knnlab
 from knnlab import UserError
 from knnlab.tracking.address import embedded
 
+MLFLOW = Version(metadata.version("mlflow")).release
 SMALL = {"distance": "euclidean", "aggregator": "mean"}
 GRID = {"distance": ["euclidean", "manhattan"], "aggregator": ["mean", "median"], "k": "1..9"}
 
@@ -58,6 +61,15 @@ def client(uri=None):
 
     uri = uri or embedded(Path("mlflow.db")).uri
     return MlflowClient(uri, uri)
+
+
+def register(model_uri, name):
+    """Make a logged model of the store in this folder version 1 of a registered model."""
+    uri = embedded(Path("mlflow.db")).uri
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MLFLOW_TRACKING_URI", uri)  # MLflow 3.6 looks the model up there
+        client().create_registered_model(name)
+        client().create_model_version(name, model_uri)
 
 
 def runs(status=None, uri=None, name="exp"):

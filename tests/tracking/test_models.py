@@ -56,7 +56,8 @@ def test_pyfunc_predicts_as_the_model_does_and_two_plugins_of_one_name_coexist(h
     assert list(low) == list(results[0].model.predict(frame))
     assert list(models[0].predict(NEW[0])) == [low[0]]
     pd.testing.assert_frame_equal(
-        models[0].predict(frame, {"interval": 0.9}), results[0].model.predict_frame(frame, 0.9)
+        models[0].predict(frame, {"interval": 0.9}).set_axis(frame.index),
+        results[0].model.predict_frame(frame, 0.9),
     )
     with pytest.raises(Exception, match=r"missing inputs.*length"):
         models[0].predict(frame.drop(columns="length"))
@@ -81,7 +82,7 @@ def test_a_model_holds_no_pickle_and_nothing_else_from_the_working_folder(here):
         *("knnlab.json", "arrays.npz"),
     }
     requirements = (folder / "requirements.txt").read_text().splitlines()
-    assert sum(line.startswith("knnlab @ ") for line in requirements) == 1
+    assert sum(line.replace(" ", "").startswith("knnlab@") for line in requirements) == 1
     assert any(line.startswith("numba==") for line in requirements)
 
 
@@ -96,6 +97,7 @@ def test_it_is_served_over_http_without_its_data_and_plugin_files(here):
         *("mlflow", "models", "serve", "-m", result.model_uri, "--env-manager", "local"),
         PATH=f"{Path(sys.executable).parent}{os.pathsep}{tools}",
         MLFLOW_DISABLE_TELEMETRY="true",
+        MLFLOW_TRACKING_URI="sqlite:///mlflow.db",
     ) as server:
 
         def ask(**body):
@@ -117,8 +119,7 @@ def test_it_is_served_over_http_without_its_data_and_plugin_files(here):
 
 def test_every_kind_of_model_uri(here):
     result = knnlab.run(project(here, **SMALL))
-    client().create_registered_model("best")
-    client().create_model_version("best", result.model_uri)
+    rig.register(result.model_uri, "best")
     client().set_registered_model_alias("best", "live", "1")
     location = (
         client().get_logged_model(result.model_uri.removeprefix("models:/")).artifact_location

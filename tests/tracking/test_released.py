@@ -11,7 +11,6 @@ from pathlib import Path
 import mlflow.pyfunc
 import pandas as pd
 import pytest
-from packaging.version import Version
 from tracking import rig
 
 import knnlab
@@ -20,7 +19,7 @@ from knnlab import UserError
 RELEASED = Path(__file__).with_name("released")
 EXPECTED = json.loads((RELEASED / "expected.json").read_text(encoding="utf-8"))
 MODELS = [name for name in EXPECTED if name.startswith("models:")]
-TOO_OLD = Version(mlflow.__version__) < Version("3.19")
+TOO_OLD = rig.MLFLOW < (3, 19)
 
 
 @pytest.fixture
@@ -38,7 +37,7 @@ def store(restored):
     """The store, upgraded as knnlab's message advises if the installed MLflow is newer."""
     if TOO_OLD:
         pytest.skip("MLflow cannot open a store that a later version made")
-    if Version(mlflow.__version__) >= Version("3.20"):
+    if rig.MLFLOW >= (3, 20):
         upgrade = [sys.executable, "-m", "mlflow", "db", "upgrade", "sqlite:///mlflow.db"]
         subprocess.run(upgrade, check=True, capture_output=True)
     return restored

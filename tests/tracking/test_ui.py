@@ -86,8 +86,9 @@ def test_it_listens_on_loopback_alone_and_stops_cleanly(here):
         listening = [c.laddr for c in process.net_connections() if c.status == "LISTEN"]
         assert listening == [("127.0.0.1", server.port)]
         assert not process.children()
-        config = json.loads(rig.request(f"{server.url}/ajax-api/3.0/mlflow/ui-telemetry"))
-        assert config["disable_ui_telemetry"]
+        if rig.MLFLOW >= (3, 19):  # the UI of 3.6 has no telemetry
+            config = json.loads(rig.request(f"{server.url}/ajax-api/3.0/mlflow/ui-telemetry"))
+            assert config["disable_ui_telemetry"]
         server.process.send_signal(signal.SIGINT)
         assert server.process.wait(30) == 0
     link = result.links["leaderboard"].replace(":5000", f":{server.port}")
