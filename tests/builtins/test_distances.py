@@ -6,6 +6,7 @@ import pytest
 from harness import PLAIN, scores, sweep
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import haversine_distances
+from threadpoolctl import threadpool_limits
 
 import knnlab
 from knnlab.plugins.discovery import load_registry
@@ -149,3 +150,11 @@ def test_haversine_finds_the_latitude_by_its_name():
     frame = pd.DataFrame(places, columns=["Lat", "Lon"]).assign(y=places.sum(axis=1))
     spec = {"distance": "haversine", "encode": PLAIN}
     assert scores(sweep(frame[["Lon", "Lat", "y"]], **spec)) == scores(sweep(frame, **spec))
+
+
+def test_mahalanobis_does_not_depend_on_the_threads_of_blas():
+    rows, found = np.random.default_rng(0).normal(size=(2000, 300)), []
+    for threads in (1, 4):
+        with threadpool_limits(threads, "blas"):
+            found.append(knnlab.nearest(rows, rows[:5] + 1, 3, "mahalanobis")[0])
+    np.testing.assert_array_equal(*found)

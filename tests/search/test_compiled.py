@@ -41,6 +41,32 @@ def test_the_cache_is_used_until_a_callee_in_another_file_changes(tmp_path):
         assert ("knnlab.compile" in said) == compiles
 
 
+@pytest.mark.parametrize("damaged", ["*.nbi", "*.nbc"])
+def test_a_damaged_cache_is_compiled_again_and_mended(tmp_path, damaged):
+    code = LOGGED + "import knnlab; print(*knnlab.nearest([[0]], [[2]], 1))"
+    python("-c", code, NUMBA_CACHE_DIR=str(tmp_path))
+    files = list(tmp_path.rglob(damaged))
+    assert files
+    for file in files:
+        file.write_bytes(b"")
+    for compiles in (True, False):
+        said = python("-c", code, NUMBA_CACHE_DIR=str(tmp_path))
+        assert said.endswith("[[2.]] [[0]]\n")
+        assert ("knnlab.compile" in said) == compiles
+
+
+def test_a_disabled_compiler_is_named():
+    code = """
+import knnlab
+for call in (lambda: knnlab.nearest([[0]], [[2]], 1), lambda: knnlab.project([[1]], [[1]])):
+    try:
+        call()
+    except knnlab.UserError as error:
+        print(error)
+"""
+    assert python("-c", code, NUMBA_DISABLE_JIT="1").count("NUMBA_DISABLE_JIT is set") == 2
+
+
 def test_a_search_needs_no_writable_folder(tmp_path):
     (tmp_path / "file").touch()
     nowhere = {
@@ -68,7 +94,11 @@ def test_narrower_vectors_give_the_same_answers(name, features):
 
     if features and not get_host_cpu_features()["avx2"]:
         pytest.skip("this processor cannot run AVX2")
-    exact = str(Path(__file__).with_name("test_exact.py"))
-    chosen = "each_method and (uniform or binary or odd) and (euclidean or manhattan or 2.75)"
-    arguments = "-m", "pytest", "-q", "-p", "no:cacheprovider", exact, "-k", chosen
-    assert "9 passed" in python(*arguments, NUMBA_CPU_NAME=name, NUMBA_CPU_FEATURES=features)
+    chosen = (
+        "each_method and (uniform or binary or odd) and (euclidean or manhattan or 2.75)"
+        " or every_float16 or each_dtype and cosine or sketches_lose and embeddings"
+        " or dtw_keeps_the_bits"
+    )
+    folders = [str(Path(__file__).parents[1] / folder) for folder in ("search", "builtins")]
+    arguments = "-m", "pytest", "-q", "-p", "no:cacheprovider", *folders, "-k", chosen
+    assert "20 passed" in python(*arguments, NUMBA_CPU_NAME=name, NUMBA_CPU_FEATURES=features)

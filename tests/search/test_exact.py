@@ -4,84 +4,12 @@ import math
 
 import numpy as np
 import pytest
+from searching import NORMS, TABLES, answered, assert_same, distance, methods, plain_scan
 
-from knnlab.plugins.discovery import load_registry
-from knnlab.plugins.options import step
 from knnlab.search.index import build_index, distances_to
-from knnlab.search.machine.function import loop_address
 from knnlab.search.machine.keys import BYTES
-from knnlab.search.methods.best import Request
-from knnlab.search.methods.scan import Scan
+from knnlab.search.machine.table import Table
 from knnlab.search.methods.tree import Tree
-
-REGISTRY = load_registry()
-NORMS = ["euclidean", "manhattan", "chebyshev", "cosine", "correlation"]
-NORMS += [{"minkowski": {"p": p}} for p in (1.3, 2.75, 3, 100)]
-
-
-def distance(written):
-    return step(REGISTRY, "distance", written)
-
-
-def plain_scan(chosen, reference, queries, k):
-    """`distances` measures every pair, and is held to the uncompiled function below."""
-    every = np.array([distances_to(reference, query, chosen) for query in queries])
-    rows = np.argsort(every, kind="stable")[:, :k]
-    return np.take_along_axis(every, rows, axis=1), rows
-
-
-def assert_same(found, expected):
-    np.testing.assert_array_equal(found[1], expected[1])
-    np.testing.assert_array_equal(found[0], expected[0])
-
-
-def with_odd_rows(random, size):
-    rows = random.normal(size=size)
-    rows[::17], rows[5::31], rows[7::101], rows[9::103] = 0, 3, 1e60, 1e-60
-    return rows
-
-
-def shell(random, size):
-    """Rows that differ, in distance from the queries, by less than float32 can see."""
-    rows = random.normal(size=size)
-    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
-    rows[-40:] *= 1e-9
-    return rows
-
-
-TABLES = {
-    "uniform": lambda r, size: r.random(size),
-    "large offset": lambda r, size: 1.7e12 + r.integers(1000, size=size),
-    "far tight clusters": lambda r, size: 1e9 * r.integers(3, size=(size[0], 1)) + r.random(size),
-    "beyond float32": lambda r, size: 1e60 * r.normal(size=size),
-    "below float32": lambda r, size: 1e-60 * r.normal(size=size),
-    "squares overflow": lambda r, size: 1e200 * r.normal(size=size),
-    "squares underflow": lambda r, size: 1e-200 * r.normal(size=size),
-    "heavy tails": lambda r, size: r.standard_cauchy(size) ** 3,
-    "unlike columns": lambda r, size: r.random(size) * 10.0 ** r.integers(-8, 8, size[1]),
-    "binary": lambda r, size: r.integers(2, size=size) / 3,
-    "near ties": lambda r, size: r.integers(3, size=size) + 1e-9 * r.random(size),
-    "few distinct": lambda r, size: r.random((7, size[1]))[r.integers(7, size=size[0])],
-    "all equal": lambda r, size: np.full(size, 0.1),
-    "sorted": lambda r, size: np.sort(r.random(size), axis=0),
-    "pixels": lambda r, size: (255 * r.normal(size=size)).clip(0, 255).round(),
-    "odd rows": with_odd_rows,
-    "shell": shell,
-}
-
-
-def methods(reference, chosen):
-    p = float(chosen.trait(chosen.plugin.norm))
-    yield Tree(reference, chosen, p)
-    integers = (np.int8, np.int16) if BYTES else (np.int16,)
-    for dtype in (*integers, np.float32) if p == 2 else (np.float32,):
-        yield from (Scan(reference, chosen, p, dtype, demand) for demand in (1, 10**6))
-
-
-def answered(method, chosen, reference, queries, k):
-    request = Request(chosen, loop_address(chosen), reference, queries, k)
-    method.search(request, np.arange(len(queries)), 1e12)
-    return request.done, (request.distances[request.done], request.rows[request.done])
 
 
 @pytest.mark.parametrize("written", NORMS, ids=str)
@@ -152,14 +80,15 @@ def test_rows_like_images_are_scanned_as_bytes():
     rows[::500] *= 1.2  # beyond the range that a sample shows
     index = build_index(rows[400:], chosen)
     distances, numbers = index.query(rows[:400], 8)
-    assert [rung.dtype for rung in index._ladder.rungs if rung.method] == [np.int8]
+    assert [option.dtype for option in index.selector.options if option.method] == [np.int8]
     assert_same((distances[::8], numbers[::8]), plain_scan(chosen, rows[400:], rows[:400:8], 8))
 
 
 def test_far_tight_clusters_get_a_float64_tree():
     random, chosen = np.random.default_rng(0), distance("euclidean")
     for kind, dtype in (("far tight clusters", "f8"), ("uniform", "f4"), ("few distinct", "f4")):
-        assert Tree(TABLES[kind](random, (5000, 3)), chosen, 2.0).space.dtype == dtype
+        table = Table(TABLES[kind](random, (5000, 3)))
+        assert Tree(table, chosen, 2.0).quantiser.dtype == dtype
 
 
 @pytest.mark.parametrize("columns", [3, 40])

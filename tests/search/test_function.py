@@ -64,7 +64,7 @@ def test_declared_structure_brings_the_fast_search():
     chosen = plugin(WEIGHTED, {"weights": [1, 2, 3]}, "norm=2, mapping=weigh")
     index = build_index(ROWS, chosen)
     assert_like(index.query(ROWS[:1000], 4), cdist(ROWS[:1000], ROWS, w=[1, 2, 3]))
-    assert any(rung.method for rung in index._ladder.rungs)
+    assert any(option.method for option in index.selector.options)
 
 
 def test_a_function_whose_squares_underflow_still_gets_its_own_answer():
@@ -94,6 +94,42 @@ def test_numpy_recursion_and_text_options():
             return times(np.linalg.norm(a - b), 3 if how == "thrice" else 1)
     """
     assert_like(nearest(plugin(text, {"how": "thrice"})), 3 * cdist(ROWS[:200], ROWS))
+
+
+BLOCK = """
+    import numpy as np
+    def mine(a, panel, *, scale: float = 1):
+        totals = np.zeros(panel.shape[1])
+        for column in range(len(a)):
+            for row in range(panel.shape[1]):
+                totals[row] += abs(a[column] - panel[column, row])
+        return scale * totals
+"""
+
+
+@pytest.mark.parametrize("traits", ["block=True", "block=True, norm=1"])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_distance_in_block_form(traits, dtype):
+    chosen, rows = plugin(BLOCK, {"scale": 2}, traits), ROWS.astype(dtype)
+    for size in (4, 64, 65, 3000):
+        found = build_index(rows[:size], chosen).query(rows[:700], 4)
+        assert_like(found, 2 * cdist(rows[:700], rows[:size], "cityblock"))
+
+
+@pytest.mark.parametrize(
+    ("body", "error", "message"),
+    [
+        ("return 1.0", knnlab.UserError, "one number for each row"),
+        ("panel[0, 0] = 1; return panel[0]", knnlab.UserError, "changes neither"),
+        ("return np.ones(3)", knnlab.PluginError, "one distance for each row"),
+        ("return panel[3]", knnlab.PluginError, "IndexError"),
+        ("return np.where(panel[0] > 0.999, np.nan, 1.0)", knnlab.PluginError, r"and \[0.999.*NaN"),
+    ],
+)
+def test_a_wrong_block_form_names_the_plugin(body, error, message):
+    chosen = plugin(f"import numpy as np\ndef mine(a, panel):\n    {body}", traits="block=True")
+    with pytest.raises(error, match=rf"'mine'(.|\n)*{message}"):
+        nearest(chosen)
 
 
 def test_printing_works_while_debugging(capsys):

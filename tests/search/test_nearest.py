@@ -70,6 +70,8 @@ def test_no_queries_get_no_answers():
     [
         (([[1], [np.nan]], [[0]], 1), r"reference\[1, 0\] is nan"),
         (([[1]], [[np.inf]], 1), r"queries\[0, 0\] is inf"),
+        ((np.float16([[1, 2], [3, -np.inf]]), [[0, 0]], 1), r"reference\[1, 1\] is -inf"),
+        (([[1]], np.float32([[0], [np.nan]]), 1), r"queries\[1, 0\] is nan"),
         (([[1], [None]], [[0]], 1), r"reference\[1, 0\] is nan"),
         ((np.ma.masked_equal([[1], [9]], 9), [[0]], 1), r"reference\[1, 0\] is nan"),
         (([1, 2], [[0]], 1), r"reference has shape \(2,\)"),

@@ -1,6 +1,7 @@
 """Threads, forks and batches change nothing."""
 
 import multiprocessing
+import os
 import signal
 import subprocess
 import sys
@@ -93,6 +94,96 @@ def test_a_forked_process_can_search():
     with multiprocessing.get_context("fork").Pool(1) as pool:
         found = pool.apply_async(knnlab.nearest, (ROWS, ROWS)).get(timeout=60)
     np.testing.assert_array_equal(found, expected)
+
+
+FORKING = """
+import os, signal, threading, time
+import numpy as np
+from knnlab.plugins.options import step
+from knnlab.plugins.registry import Registry
+from knnlab.search.index import build_index
+
+parent, building, forked = os.getpid(), threading.Event(), threading.Event()
+
+def gap(a, b):
+    return abs(a[0] - b[0])
+
+def held_up(rows):
+    if os.getpid() == parent:
+        building.set()
+        forked.wait()
+    return rows
+
+registry = Registry("mine")
+registry.distance(gap, norm=1, mapping=held_up)
+rows = np.arange(5000.0)[:, None]
+distance = step(registry, "distance", "gap")
+indexes = []
+
+def search():
+    indexes.append(build_index(rows, distance))
+    indexes[0].query(rows, 2)
+
+threading.Thread(target=search).start()
+{wait}
+if not os.fork():
+    signal.alarm(100)
+    index = indexes[0] if indexes else build_index(rows, distance)
+    print(index.query(rows + 0.25, 1)[1].sum(), flush=True)
+    os._exit(0)
+forked.set()
+os.wait()
+"""
+MOMENTS = {
+    "imports": "import sys\nwhile 'numba' not in sys.modules: time.sleep(0.001)",
+    "compiles": "import logging\nlogger = logging.getLogger('knnlab.compile')\n"
+    "logger.setLevel('INFO'); logger.addFilter(lambda _: building.set()); building.wait()",
+    "builds an index": "building.wait()",
+}
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork here")
+@pytest.mark.parametrize("moment", MOMENTS)
+def test_a_child_forked_while_another_thread_is_busy_answers(moment):
+    command = [sys.executable, "-c", FORKING.format(wait=MOMENTS[moment])]
+    assert subprocess.check_output(command, text=True, timeout=110) == f"{sum(range(5000))}\n"
+
+
+STUCK = """
+def stuck(a, b):
+    if a[0] > -1:
+        print("stuck")
+    x = a[0]
+    while x > -1:
+        x = x * 0.5 + 1
+    return x
+
+def knnlab_register(registry):
+    registry.distance(stuck)
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it sends POSIX signals")
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
+def test_a_signal_ends_a_run_whose_distance_never_returns(tmp_path, name):
+    (tmp_path / "mine.py").write_text(STUCK)
+    (tmp_path / "t.csv").write_text("x,y\n" + "".join(f"{i},{i}.5\n" for i in range(50)))
+    spec = "data: {path: t.csv, target: y}\nplugins: [mine.py]\ndistance: stuck\nk: 3\n"
+    (tmp_path / "exp.yaml").write_text(spec)
+    with subprocess.Popen(
+        [sys.executable, "-u", "-m", "knnlab", "run", "exp.yaml", "--no-track"],
+        cwd=tmp_path,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        try:
+            assert any(line.startswith("stuck") for line in process.stdout)
+            process.send_signal(getattr(signal, name))
+            assert process.wait(timeout=60) == 130
+        finally:
+            process.kill()
 
 
 def test_ctrl_c_stops_a_search_that_would_take_an_hour():

@@ -1,14 +1,27 @@
 """`@compiled`: Numba's compiler, without the cost of importing it until the first call."""
 
 import functools
+import importlib
+import threading
 from collections.abc import Callable
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any, Generic, ParamSpec, TypeVar
 
 from knnlab.errors import UserError
+from knnlab.search.machine.threads import FORK_LOCKS
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+_IMPORTING = threading.RLock()
+FORK_LOCKS.append(_IMPORTING)
+
+
+@functools.cache
+def late_import(name: str) -> ModuleType:
+    """Import a module that needs Numba. A fork waits, or its child would find it half imported."""
+    with _IMPORTING:
+        return importlib.import_module(name)
 
 
 class compiled(Generic[P, R]):
@@ -23,20 +36,21 @@ class compiled(Generic[P, R]):
     def __init__(self, function: Callable[P, R]) -> None:
         functools.update_wrapper(self, function)
         self.py_func = function  # the plain one
+        self._dispatcher: Any = None
 
-    @functools.cached_property
+    @property
     def dispatcher(self) -> Any:
-        from knnlab.search.machine.jit import jit
-
-        return jit(self.py_func)
+        if self._dispatcher is None:
+            self._dispatcher = late_import("knnlab.search.machine.jit").jit(self.py_func)
+        return self._dispatcher
 
     @property
     def _numba_type_(self) -> Any:
-        """What Numba asks of a global that compiled code refers to."""
+        """Numba reads this attribute when compiled code calls the function."""
         return self.dispatcher._numba_type_
 
     def __reduce__(self) -> str:
-        """Pickled by name, like the function."""
+        """Pickle it by name, as a plain function is."""
         return self.py_func.__qualname__
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:

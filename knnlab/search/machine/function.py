@@ -1,8 +1,4 @@
-"""Compile a distance's plain Python into a loop that measures listed rows.
-
-Kernels call that loop by its address, once for many rows. So they are compiled once for all
-distances, and a new distance costs only its own loop.
-"""
+"""Compile a distance's plain Python, with its helpers and options, into one of the `loops`."""
 
 import dis
 import hashlib
@@ -12,113 +8,79 @@ from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import config, typeof, types
-from numba.core import cgutils
+from numba import typeof, types
 from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import intrinsic
 
 from knnlab.errors import UserError
 from knnlab.plugins.plugin import Step
+from knnlab.search.machine import loops
 from knnlab.search.machine.compiled import compiled, plain_function
-from knnlab.search.machine.jit import code_print, digest, global_names, jit
+from knnlab.search.machine.jit import (
+    VectorisingCompiler,
+    code_fingerprint,
+    digest,
+    global_names,
+    jit,
+)
+from knnlab.search.machine.table import Table
 
-_ROW = types.Array(types.float64, 1, "C", readonly=True)
-# Of `_measure`: addresses of the query and the reference, columns, rows, count, out, trace.
-_NUMBER, _ROWS, _OUT = types.int64, types.CPointer(types.int32), types.CPointer(types.float64)
-_ARGUMENTS = (_NUMBER, _NUMBER, _NUMBER, _ROWS, _NUMBER, _OUT, types.CPointer(types.int64))
-_ROUNDING = 1e-7  # as far below 0 as a formula such as 1 - cosine may land for equal rows
+_NUMBER = types.Float | types.Integer | types.Boolean
 
 _loops: dict[str, tuple[int, Any]] = {}  # address, and the dispatcher that keeps it valid
 
-FUNCTION: Any = None  # each copy of `_measure` has its own values of these two
-OPTIONS: tuple[Any, ...] = ()
 
-
-def _measure(query: int, table: int, width: int, rows: Any, n: int, out: Any, trace: Any) -> None:
-    a = _row_at(query, width)
-    trace[0] = query
-    for i in range(n):
-        trace[1] = rows[i]  # the pair to blame, if this fails
-        out[i] = FUNCTION(a, _row_at(table + 8 * width * rows[i], width), *OPTIONS)
-        if not out[i] >= 0:
-            if not out[i] > -_ROUNDING:
-                raise FloatingPointError("it returned NaN or a negative number")
-            out[i] = 0
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _row_at(_: Any, address: Any, width: Any) -> Any:
-    """A read-only array over memory that Python keeps alive."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        row, size = context.make_array(_ROW)(context, builder), values[1].type(8)
-        data = builder.inttoptr(values[0], row.data.type)
-        layout = {"shape": [values[1]], "strides": [size], "itemsize": size}
-        context.populate_array(row, data=data, meminfo=None, **layout)
-        return row._getvalue()
-
-    return _ROW(address, width), generate
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def call_loop(_: Any, address: Any, arguments: Any) -> Any:
-    """Call the copy of `_measure` at `address`. What it raises, the caller raises."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        convention = context.call_conv
-        kind = ir.PointerType(convention.get_function_type(types.none, _ARGUMENTS))
-        loop, given = builder.inttoptr(values[0], kind), cgutils.unpack_tuple(builder, values[1])
-        status, _ = convention.call_function(builder, loop, types.none, _ARGUMENTS, given)
-        with cgutils.if_unlikely(builder, status.is_error):
-            convention.return_status_propagate(builder, status)
-
-    return types.void(address, types.Tuple(_ARGUMENTS)), generate
-
-
-def loop_address(distance: Step) -> int:
-    """Where the compiled `_measure` of this distance, with these options, starts."""
-    function = plain_function(distance.plugin.function)
+def loop_address(distance: Step, table: Table) -> int:
+    """The address of the loop that measures this distance, with its options, on such a table."""
+    plugin, function = distance.plugin, plain_function(distance.plugin.function)
     # Compiling freezes every value that a function reads, so each set of values has its own loop.
-    built_in = distance.plugin.built_in
-    identity = function.__qualname__ if built_in else _fingerprint(function, (), set())
-    key = digest((identity, _fingerprint(dict(distance.options), (), set())))
+    identity = function.__qualname__ if plugin.built_in else _fingerprint(function, (), set())
+    options = _fingerprint(dict(distance.options), (), set())
+    key = digest((identity, options, plugin.block, table.base.dtype.char))
     if key not in _loops:
         with global_compiler_lock:
             try:
-                _loops[key] = _loops.get(key) or _compile(function, distance, key)
+                _loops[key] = _loops.get(key) or _compile(function, distance, table.element, key)
             except Exception as error:
                 raise _refusal(distance, function, error) from error
     return _loops[key][0]
 
 
-def _compile(function: FunctionType, distance: Step, key: str) -> tuple[int, Any]:
-    code, built_in = function.__code__, distance.plugin.built_in
+def _compile(function: FunctionType, distance: Step, element: Any, key: str) -> tuple[int, Any]:
+    code, plugin = function.__code__, distance.plugin
     # An option that only `fit` reads may be of any type.
     read = _local_names(function)
     names = code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]
     options = tuple(_frozen(distance.options[n]) if n in read else None for n in names)
     by_position = code.replace(co_argcount=code.co_argcount + len(names), co_kwonlyargcount=0)
     inner = FunctionType(by_position, function.__globals__, closure=function.__closure__)
-    jitted = _jitted(inner, not built_in, {})
-    if not built_in:
-        kinds = (_ROW, _ROW, *map(typeof, options))
-        jitted.compile(kinds)
-        returned = jitted.overloads[kinds].signature.return_type
-        if not isinstance(returned, types.Float | types.Integer | types.Boolean):
-            raise TypeError(f"it must always return one number, not {returned}")
-    space = globals() | {"FUNCTION": jitted, "OPTIONS": options}
-    loop = FunctionType(_measure.__code__, space)
+    jitted = _jitted(inner, not plugin.built_in, {})
+    if not plugin.built_in:
+        _check_result(jitted, plugin.block, options)
+
+    template = loops.measure_blocks if plugin.block else loops.measure_pairs
+    values = {"FUNCTION": jitted, "OPTIONS": options, "ELEMENT": element}
+    values |= {"ITEMSIZE": element.itemsize, "NARROW": element.itemsize < 8}
+    loop = FunctionType(template.__code__, vars(loops) | values)
     loop.__qualname__ = f"measure_{key}"  # names its symbol and its cache file
-    dispatcher = jit(loop, keep=built_in, no_cpython_wrapper=True)
-    # This pass puts sums that stand side by side into one vector. Numba has only a global switch.
-    before, config.SLP_VECTORIZE = config.SLP_VECTORIZE, 1
-    try:
-        dispatcher.compile(_ARGUMENTS)
-    finally:
-        config.SLP_VECTORIZE = before
-    result = dispatcher.overloads[_ARGUMENTS]
+    dispatcher = jit(
+        loop, keep=plugin.built_in, no_cpython_wrapper=True, pipeline_class=VectorisingCompiler
+    )
+    dispatcher.compile(loops.ARGUMENTS)
+    result = dispatcher.overloads[loops.ARGUMENTS]
     return result.library.get_pointer_to_function(result.fndesc.llvm_func_name), dispatcher
+
+
+def _check_result(jitted: Any, block: bool, options: tuple[Any, ...]) -> None:
+    kinds = (loops.ROW, loops.PANEL if block else loops.ROW, *map(typeof, options))
+    jitted.compile(kinds)
+    returned = jitted.overloads[kinds].signature.return_type
+    is_vector = isinstance(returned, types.Array) and returned.ndim == 1
+    if block and not (is_vector and isinstance(returned.dtype, _NUMBER)):
+        raise TypeError(
+            f"it must always return an array of one number for each row, not {returned}"
+        )
+    if not block and not isinstance(returned, _NUMBER):
+        raise TypeError(f"it must always return one number, not {returned}")
 
 
 def _jitted(function: FunctionType, checked: bool, done: dict[Any, Any]) -> Any:
@@ -151,7 +113,7 @@ def _helper(value: Any) -> FunctionType | None:
 
 
 def _frozen(value: Any) -> Any:
-    """Compiled code can hold arrays and tuples as constants, but no lists."""
+    """`value` with its lists as arrays or tuples, which compiled code can hold as constants."""
     if not isinstance(value, list):
         return value
     if all(isinstance(item, int | float) for item in value):
@@ -178,12 +140,12 @@ def _fingerprint(value: Any, names: tuple[str, ...], seen: set[Any]) -> Any:
         reads = [function.__globals__.get(name) for name in names]
         reads += [cell.cell_contents for cell in function.__closure__ or ()]
         reads += [function.__defaults__, function.__kwdefaults__]
-        return code_print(code), _fingerprint(reads, names, seen)
+        return code_fingerprint(code), _fingerprint(reads, names, seen)
     return repr(value)
 
 
 def _local_names(function: FunctionType) -> set[str]:
-    """The names that its instructions mention; some mention two."""
+    """The names that a function's instructions mention. Some instructions mention two."""
     values = (instruction.argval for instruction in dis.get_instructions(function))
     groups = (value if isinstance(value, tuple) else (value,) for value in values)
     return {name for group in groups for name in group if isinstance(name, str)}
@@ -196,8 +158,11 @@ def _refusal(distance: Step, function: FunctionType, error: Exception) -> UserEr
     lines = [line for file, line in places if Path(file).name == Path(code.co_filename).name]
     causes = [line for line in text.splitlines() if line.strip() and "Failed in" not in line]
     cause = causes[0].strip().rstrip(".:") if causes else type(error).__name__
+    shape = "the two rows that changes neither and returns a number"
+    if distance.plugin.block:
+        shape = "the row and the panel that changes neither and returns an array"
     return UserError(
         f"{code.co_filename}:{lines[0] if lines else code.co_firstlineno}: the distance "
-        f"{distance.plugin.name!r} cannot be compiled: {cause}. Write it as a loop over the two "
-        "rows that changes neither and returns a number, using only arithmetic, `math` and NumPy."
+        f"{distance.plugin.name!r} cannot be compiled: {cause}. Write it as a loop over {shape}, "
+        "using only arithmetic, `math` and NumPy."
     )

@@ -1,25 +1,41 @@
-"""How knnlab drives Numba: its options, and a disk cache that notices edits."""
+"""How knnlab drives Numba: its options, and a disk cache that notices edits.
 
+The cache and `VectorisingCompiler` use parts of Numba that have no public interface.
+"""
+
+import copy
 import hashlib
 import logging
+import pickle
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import CodeType
 from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
+from numba.core.compiler import Compiler
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 from numba.cpython import hashing  # noqa: F401 (it defines symbols that cached code may need)
 
+from knnlab.errors import UserError
 from knnlab.plugins.plugin import Function
+from knnlab.search.machine.threads import FORK_LOCKS
+
+if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+    raise UserError(
+        "NUMBA_DISABLE_JIT is set, and knnlab's search cannot run as plain Python. Unset it. "
+        "To debug a distance, call the function itself on two rows."
+    )
+FORK_LOCKS.append(global_compiler_lock)
 
 
 def jit(function: Function, *, keep: bool = True, **options: Any) -> Any:
-    """The dispatcher for `function`. With `keep`, its code goes to disk where that is safe."""
+    """Numba's dispatcher for `function`. With `keep`, its code is cached where that is safe."""
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     dispatcher = numba.njit(**options)(function)
     dispatcher._cache = _NoCache()
@@ -31,23 +47,25 @@ def jit(function: Function, *, keep: bool = True, **options: Any) -> Any:
 
 
 def kernel(function: Function) -> Any:
-    """A search loop that Python calls. It allocates nothing, so it counts no references: threads
-    that share an array would contend for the counter."""
+    """Compile a loop that Python calls, and that allocates nothing.
+
+    It counts no references, since threads that share an array would contend for the counter.
+    """
     return jit(function, _nrt=False)
 
 
 def summing_kernel(function: Function) -> Any:
-    """A kernel whose own sums may be taken in any order, and so in vectors."""
+    """Compile a kernel whose own sums may be taken in any order, and so in vectors."""
     return jit(function, _nrt=False, fastmath={"reassoc"})
 
 
 def routine(function: Function, **options: Any) -> Any:
-    """A part that only kernels call. Every integer reaches it as an int64."""
+    """Compile a function that only kernels call. Every integer reaches it as an int64."""
     dispatcher = jit(function, _nrt=False, no_cpython_wrapper=True, fastmath=False, **options)
     resolve = dispatcher.get_call_template
 
     def resolve_widened(kinds: Any, named: Any) -> Any:
-        """Numba would compile it anew for each constant and each width that it is given."""
+        """Spare Numba from compiling it again for each constant and each width of integer."""
         widened = (
             numba.int64 if isinstance(k, numba.types.Integer) else numba.types.unliteral(k)
             for k in kinds
@@ -59,8 +77,23 @@ def routine(function: Function, **options: Any) -> Any:
 
 
 def inline(function: Function) -> Any:
-    """A routine that is called too often to pay for passing its arguments."""
+    """Compile a routine that is called too often to pay for passing its arguments."""
     return routine(function, forceinline=True)
+
+
+class VectorisingCompiler(Compiler):  # type: ignore[misc]
+    """Also runs LLVM's SLP pass, which puts sums that stand side by side into one vector.
+
+    Numba's own switch for that is global, so this compiler gets its own copy of the code generator.
+    """
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        generator = copy.copy(self.state.targetctx.codegen())
+        if hasattr(generator, "_pass_builder"):  # without it, only speed is lost
+            generator._pass_builder = partial(generator._pass_builder, slp_vectorize=True)
+        self.state.library = generator.create_library("measure")
+        self.state.library.enable_object_caching()
 
 
 def global_names(code: CodeType) -> Iterator[str]:
@@ -71,9 +104,9 @@ def global_names(code: CodeType) -> Iterator[str]:
             yield from global_names(constant)
 
 
-def code_print(code: CodeType) -> Any:
-    """What `code` does, apart from where it stands."""
-    constants = [code_print(c) if isinstance(c, CodeType) else c for c in code.co_consts]
+def code_fingerprint(code: CodeType) -> Any:
+    """The instructions, names and constants of `code`, without its file or line numbers."""
+    constants = [code_fingerprint(c) if isinstance(c, CodeType) else c for c in code.co_consts]
     return code.co_code, code.co_names, code.co_varnames, constants
 
 
@@ -91,8 +124,11 @@ class _NoCache(NullCache):  # type: ignore[misc]
 
 
 class _DiskCache(FunctionCache):  # type: ignore[misc]
-    """Numba's cache watches only a function's own file, and numbers its entries in a way that
-    lets two processes swap them. This one watches callees too, and names each entry."""
+    """A cache that also notices edits to callees, and compiles again where a file is damaged.
+
+    Numba's own watches only a function's file. It also numbers its entries in a way that lets two
+    processes swap them, so this one gives each entry an index file of its own.
+    """
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         entry = digest((tuple(signature), context.codegen().magic_tuple()))
@@ -101,19 +137,24 @@ class _DiskCache(FunctionCache):  # type: ignore[misc]
         self._cache_file = IndexDataCacheFile(self._cache_path, name, stamp)
         # Numba's own method first imports its whole compiler, and SciPy, which loading can skip.
         rtsys.initialize(context)
-        found = None
-        with suppress(OSError):
+        try:
             found = self._load_overload(signature, context)
+        except Exception:  # unpickling a damaged file may raise anything
+            found = None
+            with suppress(OSError):
+                self._cache_file.flush()
         if found is None:
             _announce()
         return found
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        with suppress(OSError):  # a full disk costs only the next compilation
+        # A full disk, or a damaged index that cannot be replaced, costs only the next compilation.
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
             super().save_overload(signature, result)
 
 
 def _reachable(function: Any, seen: set[Function]) -> set[Function]:
+    """Add `function` to `seen`, with every compiled function that it may call."""
     seen.add(function)
     for name in global_names(function.__code__):
         value = function.__globals__.get(name)
@@ -125,11 +166,11 @@ def _reachable(function: Any, seen: set[Function]) -> set[Function]:
 
 
 def _stamp(function: Any) -> str:
-    """Its file may have been edited since it was imported, so what it holds now counts too."""
+    """A digest of a function's file and of its loaded code, which differ after a recent edit."""
     code = function.__code__
     values = (function.__globals__.get(name) for name in global_names(code))
     numbers = [value for value in values if isinstance(value, int | float)]
-    return digest((_content(code.co_filename), code_print(code), numbers))
+    return digest((_content(code.co_filename), code_fingerprint(code), numbers))
 
 
 @cache

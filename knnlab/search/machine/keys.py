@@ -70,7 +70,7 @@ def tile_keys(
     in_bytes: Value,
     limits: Value,
 ) -> Value:
-    """The keys of the points that `tile` lists. Returns a bit for each with one in its limit."""
+    """The keys of a tile of queries. Returns a bit for each query with a key within its limit."""
     slots = [b.sext(b.load(b.gep(tile, [I64(i)])), I64) for i in range(TILE)]
     queries = [b.gep(points, [b.mul(width, slot)]) for slot in slots]
     hits = cgutils.alloca_once_value(b, I64(0))
@@ -98,7 +98,7 @@ def tile_keys(
 def _norms(
     b: Any, keys: Value, panels: Any, queries: Any, width: Value, p: Value, note: Any = None
 ) -> None:
-    """One loop for each common p, so that one compiled kernel serves them all."""
+    """Emit a loop for each common p, so that one compiled kernel serves them all."""
     done = b.append_basic_block()
     for power, add in ((2, _add_squares), (1, _add_sizes), (math.inf, _keep_largest)):
         with b.if_then(b.fcmp_ordered("==", p, p.type(power))):
@@ -147,7 +147,7 @@ def _sums(
 
 
 def _add_products(b: Any, total: Value, query: Value, rows: Value) -> Value:
-    """Each word holds two int16. x86 does all of this in one or two instructions."""
+    """Add the products of words that hold two int16. x86 does it in one or two instructions."""
     lanes = total.type.count
     x, y = (
         b.sext(b.bitcast(words, ir.VectorType(I16, 2 * lanes)), ir.VectorType(I32, 2 * lanes))
@@ -162,17 +162,15 @@ def _add_products(b: Any, total: Value, query: Value, rows: Value) -> Value:
 
 
 def _add_byte_products(b: Any, total: Value, query: Value, rows: Value) -> Value:
-    """Each word holds four bytes. LLVM has no portable name for this, so it goes by register."""
-    words, octets = ir.VectorType(I32, _BITS // 32), ir.VectorType(ir.IntType(8), _BITS // 8)
-    signature, name = (
-        ir.FunctionType(words, [words, octets, octets]),
-        f"llvm.x86.avx512.vpdpbusd.{_BITS}",
-    )
+    """Add the products of words that hold four bytes, with x86's instruction for each register."""
+    words = ir.VectorType(I32, _BITS // 32)
+    signature = ir.FunctionType(words, [words] * 3)  # from version 22, LLVM makes two of them bytes
+    name = f"llvm.x86.avx512.vpdpbusd.{_BITS}"
     instruction = cgutils.get_or_insert_function(b.module, signature, name)
     parts = []
     for start in range(0, total.type.count, words.count):
         so_far, x, y = (part(b, vector, start, words.count) for vector in (total, query, rows))
-        parts.append(b.call(instruction, [so_far, b.bitcast(x, octets), b.bitcast(y, octets)]))
+        parts.append(b.call(instruction, [so_far, x, y]))
     while len(parts) > 1:
         both = ir.VectorType(I32, 2 * parts[0].type.count)
         pairs = zip(parts[::2], parts[1::2], strict=True)

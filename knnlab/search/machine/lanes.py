@@ -1,7 +1,6 @@
 """Pointer and vector operations that Numba lacks, in LLVM's portable vector types.
 
-A *panel* is `LANES` rows stored column by column, so that one load brings a column of them all.
-LLVM cuts a vector of that length into the registers that the processor has.
+LLVM cuts a vector as long as a panel's lanes into the registers that the processor has.
 """
 
 import functools
@@ -130,9 +129,9 @@ def within(builder: Any, keys: Value, limit: Value) -> Value:
 
 
 @primitive(types.int64)
-def reached(builder: Any, distances: Value, reaches: Value, extra: Value) -> Value:
-    """A bit for each of `LANES` distances, set where it is at most its own reach plus `extra`."""
-    bounds = builder.fadd(load(builder, reaches, LANES), splat(builder, extra, LANES))
+def within_radii(builder: Any, distances: Value, radii: Value, extra: Value) -> Value:
+    """A bit for each of `LANES` distances, set where it is at most its own radius plus `extra`."""
+    bounds = builder.fadd(load(builder, radii, LANES), splat(builder, extra, LANES))
     return builder.bitcast(builder.fcmp_ordered("<=", load(builder, distances, LANES), bounds), I64)
 
 

@@ -1,4 +1,4 @@
-"""Lay points out as panels: `LANES` rows, column by column."""
+"""Lay points out as panels."""
 
 import numpy as np
 
@@ -7,30 +7,34 @@ from knnlab.search.machine.jit import kernel
 from knnlab.search.machine.lanes import LANES, SQUARE, aligned, at, transpose
 from knnlab.search.machine.threads import BRIEF, spread
 
+PADDING_KEY = 2**30  # every key of whole-number points is below this
 
-def packed(points: Array, rows: Array, nowhere: Array, starts: Array | None = None) -> Array:
-    """Panel i holds `points[rows[starts[i]:starts[i + 1]]]`; by default, panels are full.
 
-    Spare lanes get the point `nowhere`, whose keys are above every limit.
-    """
+def packed(points: Array, rows: Array, starts: Array | None = None) -> Array:
+    """Panel i holds `points[rows[starts[i]:starts[i + 1]]]`. By default, panels are full."""
+    padding = np.zeros(points.shape[1], points.dtype)
+    if points.dtype.kind == "f":
+        padding[:] = np.inf
+    else:
+        padding[0] = PADDING_KEY
     if starts is None:
         starts = np.minimum(np.arange(0, len(rows) + LANES, LANES), len(rows))
-    panels = aligned((len(starts) - 1, len(nowhere), LANES), points.dtype)
-    least = 1 + BRIEF // (2 * LANES * len(nowhere))
+    panels = aligned((len(starts) - 1, len(padding), LANES), points.dtype)
+    least = 1 + BRIEF // (2 * LANES * len(padding))
     spread(
-        lambda i, j: _pack(points, rows, starts[i:], nowhere, panels[i:j]), len(panels), least=least
+        lambda i, j: _pack(points, rows, starts[i:], padding, panels[i:j]), len(panels), least=least
     )
     return panels
 
 
 @kernel
-def _pack(points: Array, order: Array, starts: Array, nowhere: Array, panels: Array) -> None:
+def _pack(points: Array, order: Array, starts: Array, padding: Array, panels: Array) -> None:
     width = points.shape[1]
     for i in range(len(panels)):
         members, size = at(order, starts[i]), starts[i + 1] - starts[i]
         panel, squared = at(panels, i), size - size % SQUARE if width >= SQUARE else 0
         for c in range(width if size < LANES else 0):
-            filler = nowhere[c]
+            filler = padding[c]
             for lane in range(LANES):
                 panel[c * LANES + lane] = filler
         for c in range(0, width if squared else 0, SQUARE):

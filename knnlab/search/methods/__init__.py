@@ -1,1 +1,1 @@
-"""Ways to find candidates. Each hands them to `best`, and `ladder` chooses among the fast ones."""
+"""Ways to find a query's candidate rows. Each hands them to `top_k.py` to be measured."""

@@ -49,6 +49,7 @@ def _cut(
     most: int,
     moments: Array,
 ) -> None:
+    """Halve each piece from `start` to `stop` until none has over `most` points."""
     width = points.shape[1]
     while start < stop:
         size = ends[start] - start

@@ -1,12 +1,12 @@
 """Lower bounds for the scan, which hold in any number of columns.
 
 Each row belongs to the nearest of a few pivot rows, and panels are filled group by group. A
-*segment* is the part of one group in one panel, and its radius R is its farthest row's distance
+*segment* is the part of one group in one panel, and its extent R is its farthest row's distance
 from the pivot. By the triangle inequality, a query at distance P from the pivot is at least
-P - R from all of them, so the panel can be skipped if that is beyond the query's reach.
+P - R from all of them, so the panel can be skipped if that is beyond the query's radius.
 
 That holds exactly for the stored points. Each of its three distances is known only as the root of
-a key, within the rounding and underflow of `space`, so P is lowered by that much.
+a key, within the rounding and underflow of `quantiser.py`, so P is lowered by that much.
 """
 
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from knnlab.search.machine.keys import TILE, tile_keys
 from knnlab.search.machine.lanes import LANES, NEVER, aligned, at
 from knnlab.search.machine.panels import packed
 from knnlab.search.machine.threads import spread
-from knnlab.search.methods.space import CHUNK, Space, sample
+from knnlab.search.methods.quantiser import CHUNK, Quantiser, sample
 
 MOST = 252  # pivots: whole tiles, and each one's number fits in the last byte of a key
 BYTE = 255
@@ -28,81 +28,92 @@ BYTE = 255
 class Segments(NamedTuple):
     starts: Array  # each panel's first
     pivots: Array
-    radii: Array
+    extents: Array
 
 
 class Pivots:
-    """Groups `points[rows]` around `count` of them. With too few to help, all is one group."""
+    """Groups `points[rows]` around `count` pivots. With too few to help, it makes one group."""
 
-    def __init__(self, space: Space, points: Array, rows: Array, count: int) -> None:
-        self.space, self.count = space, count // TILE * TILE if count >= 24 else 0
+    def __init__(self, quantiser: Quantiser, points: Array, rows: Array, count: int) -> None:
+        self.quantiser, self.count = quantiser, count // TILE * TILE if count >= 24 else 0
         if not self.count:
             panels = -(-len(rows) // LANES)
             none = np.zeros(panels, np.int64), np.zeros(panels, np.float32)
             self.rows, self.segments = rows, Segments(np.arange(panels + 1), *none)
             return
-        self.points = space.as_queries(points[rows[sample(len(rows), self.count)]])
+        self.points = quantiser.as_queries(points[rows[sample(len(rows), self.count)]])
         entries = np.empty(len(rows), np.uint64)  # pivot, key without its last byte, row
 
         def assign(i: int, j: int) -> None:
-            nearest = self._meet(points, rows[i:j], 1)[1][0, : j - i].astype(np.uint64)
+            nearest = self._keys(points, rows[i:j], 1)[1][0, : j - i].astype(np.uint64)
             entries[i:j] = (nearest & BYTE) << 56 | nearest >> 8 << 32 | rows[i:j].astype(np.uint64)
 
-        each = LANES * (1 + CHUNK // LANES // (space.width + self.count // 4))
+        each = LANES * (1 + CHUNK // LANES // (points.shape[1] + self.count // 4))
         spread(assign, len(rows), least=each, most=each)
         entries.sort()
         self.rows, groups = entries.astype(np.int32), (entries >> 56).astype(np.int64)
         last = np.append(groups[1:] != groups[:-1], True)
         last[LANES - 1 :: LANES] = True
         ends = np.flatnonzero(last)  # each segment's last row is its farthest
-        radii = space.roots((entries[ends] >> 24).astype(np.int32) | BYTE)
+        extents = quantiser.roots((entries[ends] >> 24).astype(np.int32) | BYTE)
         starts = np.searchsorted(ends, np.arange(0, len(rows) + LANES, LANES))
-        self.segments = Segments(starts, groups[ends], radii)
+        self.segments = Segments(starts, groups[ends], extents)
 
     def locate(self, points: Array, k: int) -> tuple[Array, Array, Array]:
-        """For the points of queries: P as (panels of queries, pivots, lanes); the P that takes in
-        the few nearest groups; and an order in which similar queries follow each other."""
+        """Where the points of some queries lie among the pivots.
+
+        Returns each P, as (panels of queries, pivots, lanes); for each query, the P within which
+        lie its few nearest groups, its *home*; and an order that keeps similar queries together.
+        """
         every = np.arange(len(points), dtype=np.int32)
         if not self.count:
             zeros = np.zeros((-(-len(points) // LANES), 1, LANES), np.float32)
             return zeros, zeros.ravel(), every.astype(np.int64)
-        space, few = self.space, min(3 + 2 * k * self.count // len(self.rows), 12)
-        keys, nearest = self._meet(points, every, few)
-        homes = np.minimum(nearest[-1] | BYTE, space.ceiling)
-        distances, homes = (space.roots(x) / space.stretch - 3 * space.floor for x in (keys, homes))
+        quantiser, few = self.quantiser, min(3 + 2 * k * self.count // len(self.rows), 12)
+        keys, nearest = self._keys(points, every, few)
+        homes = np.minimum(nearest[-1] | BYTE, quantiser.ceiling)
+        distances, homes = (
+            quantiser.roots(x) / quantiser.stretch - 3 * quantiser.floor for x in (keys, homes)
+        )
         return distances, homes, np.argsort(nearest[0, : len(points)] & BYTE)
 
-    def _meet(self, points: Array, rows: Array, few: int) -> tuple[Array, Array]:
-        space, every = self.space, np.arange(self.count, dtype=np.int32)
-        panels = packed(points, rows, space.nowhere)
-        keys = aligned((len(panels), self.count, LANES), np.int32)
-        nearest = np.empty((few, len(panels) * LANES), np.int32)
-        _rank_pivots(panels, self.points, every, space.p, space.bytes, keys, nearest)
+    def _keys(self, points: Array, rows: Array, few: int) -> tuple[Array, Array]:
+        """The keys from `points[rows]` to every pivot, and each point's `few` smallest."""
+        keys = keys_to(self.quantiser, points, rows, self.points)
+        nearest = np.empty((few, len(keys) * LANES), np.int32)
+        _rank_pivots(keys, nearest)
         return keys, nearest
 
 
+def keys_to(quantiser: Quantiser, points: Array, rows: Array, targets: Array) -> Array:
+    """The keys from `points[rows]` to whole tiles of queries, as (panels, targets, lanes)."""
+    panels, every = packed(points, rows), np.arange(len(targets), dtype=np.int32)
+    keys = aligned((len(panels), len(targets), LANES), np.int32)
+    _all_keys(panels, targets, every, quantiser.p, quantiser.bytes, keys)
+    return keys
+
+
 @kernel
-def _rank_pivots(
-    panels: Array,
-    pivots: Array,
-    every: Array,
-    p: float,
-    in_bytes: bool,
-    keys: Array,
-    nearest: Array,
+def _all_keys(
+    panels: Array, targets: Array, every: Array, p: float, in_bytes: bool, keys: Array
 ) -> None:
-    """Fill `keys`, and `nearest` with each point's smallest, with the pivot in their last byte."""
-    points, width, limits = at(pivots, 0), pivots.shape[1], at(every, 0)  # any limits will do
+    points, width, limits = at(targets, 0), targets.shape[1], at(every, 0)  # any limits will do
     for panel in range(len(panels)):
-        for first in range(0, len(pivots), TILE):
+        for first in range(0, len(targets), TILE):
             out, tile = at(at(keys, panel), first * LANES), at(every, first)
             tile_keys(out, at(panels, panel), points, tile, width, p, in_bytes, limits)
+
+
+@kernel
+def _rank_pivots(keys: Array, nearest: Array) -> None:
+    """Fill `nearest` with each point's smallest keys, with the pivot in their last byte."""
+    for panel in range(len(keys)):
         for place in range(len(nearest)):
             least = at(at(nearest, place), panel * LANES)
             before = at(least, -nearest.shape[1])
             for lane in range(LANES):
                 least[lane] = NEVER
-            for pivot in range(len(pivots)):
+            for pivot in range(keys.shape[1]):
                 found = at(at(keys, panel), pivot * LANES)
                 for lane in range(LANES):
                     key = np.int32(found[lane] & ~BYTE | pivot)

@@ -6,11 +6,13 @@ import numpy as np
 
 from knnlab.arrays import Array
 from knnlab.search.machine.jit import kernel
-from knnlab.search.machine.lanes import at
+from knnlab.search.machine.lanes import LANES, at
 from knnlab.search.machine.threads import BRIEF, LONG, spread
-from knnlab.search.methods.best import Best, Request, consider
+from knnlab.search.methods.top_k import Request, TopK, consider, merged
+from knnlab.search.methods.top_k import measure as measure_rows
 
 HERTZ = 2e9
+TIMED = 64  # rows that show what a distance costs
 CACHED = 32_768  # values in a block of rows, which stays in the cache for all the queries
 
 
@@ -24,11 +26,12 @@ def search(request: Request, numbers: Array) -> None:
     size, width = request.reference.shape
     cost = size * pair_cost(width)
     if 0 < len(numbers) < 4 and cost > 4 * BRIEF and request.k * 100 < size:
-        return _search_parts(request, numbers)
-    if len(numbers) > 1 and not request.distance.plugin.built_in:  # it may cost anything
-        start = time.perf_counter()
-        _run(request, numbers[:1], 0, size)
-        cost, numbers = max(cost, int((time.perf_counter() - start) * HERTZ)), numbers[1:]
+        return _search_by_rows(request, numbers)
+    plugin = request.distance.plugin
+    if len(numbers) > 1 and (plugin.block or not plugin.built_in):  # it may cost anything
+        start, some = time.perf_counter(), min(size, max(request.k, TIMED))
+        _run(request, numbers[:1], 0, some)
+        cost = max(cost, int((time.perf_counter() - start) * HERTZ * size / some))
     spread(
         lambda i, j: _run(request, numbers[i:j], 0, size),
         len(numbers),
@@ -37,32 +40,50 @@ def search(request: Request, numbers: Array) -> None:
     )
 
 
+def measure(request: Request, rows: Array) -> None:
+    """Fill the request's distances with those to each query's own `rows`, unsorted."""
+    cost = rows.shape[1] * pair_cost(request.reference.shape[1])
+    spread(
+        lambda i, j: request.run(_measure_listed, rows, i, j),
+        len(rows),
+        least=1 + BRIEF // cost,
+        most=1 + LONG // cost,
+    )
+
+
 def _run(request: Request, numbers: Array, start: int, stop: int) -> None:
     block = max(request.k, min(1024, 16 + CACHED // request.queries.shape[1]))
+    if request.distance.plugin.block:
+        block += -block % LANES
     request.run(_scan, numbers, start, stop, np.empty(block, np.int32))
 
 
-def _search_parts(request: Request, numbers: Array) -> None:
-    """With too few queries to share out, the threads share out the rows."""
-    queries, k, parts = request.queries[numbers], request.k, []
+def _search_by_rows(request: Request, numbers: Array) -> None:
+    """Answer queries that are too few to share out, by sharing the rows among the threads."""
+    queries, k, parts = request.queries[numbers], request.k, {}
 
     def work(start: int, stop: int) -> None:
         part = Request(request.distance, request.loop, request.reference, queries, k)
         _run(part, np.arange(len(queries)), start, stop)
-        parts.append((part.distances[:, : stop - start], part.rows[:, : stop - start]))
+        parts[start] = part.distances[:, : stop - start], part.rows[:, : stop - start]
 
     size, width = request.reference.shape
     spread(work, size, least=1 + 2 * BRIEF // pair_cost(width), most=1 + LONG // pair_cost(width))
-    distances, rows = (np.hstack(arrays) for arrays in zip(*parts, strict=True))
-    order = np.arange(len(queries))[:, None], np.lexsort((rows, distances))[:, :k]
-    request.distances[numbers], request.rows[numbers] = distances[order], rows[order]
+    answers = [parts[start] for start in sorted(parts)]
+    request.distances[numbers], request.rows[numbers] = merged(answers, k)
 
 
 @kernel
-def _scan(best: Best, numbers: Array, start: int, stop: int, block: Array) -> None:
+def _measure_listed(top: TopK, rows: Array, start: int, stop: int) -> None:
+    for query in range(start, stop):
+        measure_rows(top, query, at(rows, query), rows.shape[1], at(top.distances, query))
+
+
+@kernel
+def _scan(top: TopK, numbers: Array, start: int, stop: int, block: Array) -> None:
     for query in numbers:
-        best.held[query] = 0
-    count = 32
+        top.held[query] = 0
+    count = LANES // 2
     while start < stop:
         # Blocks double, so that each brings only about k rows that must be sorted.
         count = 2 * count if 2 * count < len(block) else len(block)
@@ -70,5 +91,5 @@ def _scan(best: Best, numbers: Array, start: int, stop: int, block: Array) -> No
         for i in range(count):
             block[i] = start + i
         for query in numbers:
-            consider(best, query, at(block, 0), count)
+            consider(top, query, at(block, 0), count)
         start += count

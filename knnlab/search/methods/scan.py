@@ -1,4 +1,8 @@
-"""The blocked scan: a key for every pair, computed at the processor's full rate."""
+"""The blocked scan: a key for every pair that no bound rules out, at the processor's full rate.
+
+A query meets a panel in up to three steps, each dearer than the last: the pivots' bound, the keys
+of the sketches, and the keys of the points. Where there are sketches, the pivots work on those.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -9,12 +13,14 @@ from knnlab.arrays import Array
 from knnlab.plugins.plugin import Step
 from knnlab.search.machine.jit import inline, kernel
 from knnlab.search.machine.keys import TILE, tile_keys
-from knnlab.search.machine.lanes import LANES, aligned, at, lowest_bit, reached
+from knnlab.search.machine.lanes import LANES, aligned, at, lowest_bit, within_radii
 from knnlab.search.machine.panels import packed
+from knnlab.search.machine.table import Table
 from knnlab.search.machine.threads import BRIEF, LONG, spread, thread_count
-from knnlab.search.methods.best import MEASURED, Best, Request
+from knnlab.search.methods import sketch
 from knnlab.search.methods.pivots import MOST, Pivots, Segments
 from knnlab.search.methods.plain import pair_cost
+from knnlab.search.methods.quantiser import Quantiser, sample, split_outliers
 from knnlab.search.methods.shortlist import (
     Shortlists,
     begin,
@@ -23,13 +29,15 @@ from knnlab.search.methods.shortlist import (
     settling_cost,
     shortlists,
 )
-from knnlab.search.methods.space import Space, sample, sort_out
+from knnlab.search.methods.top_k import MEASURED, Request, TopK
 
 BLOCK = 1024  # queries that meet a panel while it is in the cache
+SKETCHED = 128  # columns, from which on sketches are considered
+SPARED = 8  # clipped rows that may become outliers, so that their errors widen no query's slack
 
 
 class Block(NamedTuple):
-    """Queries that are scanned together; `Pivots.locate` gives the last three."""
+    """Queries that are scanned together. `Pivots.locate` gives the last three."""
 
     numbers: Array
     points: Array
@@ -37,6 +45,17 @@ class Block(NamedTuple):
     distances: Array
     homes: Array
     order: Array
+
+
+class Sketches(NamedTuple):
+    """The sketches of the reference and of a block. Without any, the gain is 0."""
+
+    gain: float
+    panels: Array
+    points: Array
+    slacks: Array
+    radii: Array
+    limits: Array
 
 
 def keys_cost(size: int, width: int, whole: bool) -> float:
@@ -50,47 +69,94 @@ def build_cost(size: int, width: int) -> float:
 
 class Scan:
     def __init__(
-        self, reference: Array, distance: Step, p: float, dtype: Any, demand: float
+        self, reference: Table, distance: Step, p: float, dtype: Any, demand: float
     ) -> None:
-        """`demand` is the number of queries to expect; each pivot costs as much as one."""
-        self.space = Space(reference, distance, p, dtype)
-        points, errors = self.space.place(reference)
-        rows, self.strays = sort_out(errors)
+        """`demand` is the number of queries to expect, which decides what is worth building."""
+        self.quantiser = Quantiser(reference, distance, p, dtype)
+        points, errors = self.quantiser.place(reference)
+        if self.quantiser.bytes and len(errors) > SPARED:
+            errors[errors > 1.05 * np.partition(errors, -SPARED)[-SPARED]] = np.inf
+        rows, self.outliers = split_outliers(errors)
         self.worst = float(errors.max(where=errors < np.inf, initial=0))
-        affordable, useful = int(demand / 10), min(MOST, math.isqrt(2 * len(rows)))
-        self.pivots = Pivots(self.space, points, rows, min(affordable, useful))
-        # The demand at which it is worth building again, with more pivots.
-        self.outgrown = max(4 * demand, 1000) if 2 * affordable < useful else math.inf
-        self.panels = packed(points, self.pivots.rows, self.space.nowhere)
+
+        sketches_repaid = self._sketches_repaid(len(rows))
+        self.sketcher, coarse = None, points
+        if demand > sketches_repaid:
+            coarse = self._sketch(points, rows)
+        affordable = int(demand / 10)  # each pivot costs as much as a query
+        useful = min(MOST, math.isqrt(2 * len(rows)))
+        self.pivots = Pivots(self.quantiser, coarse, rows, min(affordable, useful))
+        self.panels = packed(points, self.pivots.rows)
+        self.sketch_panels = packed(coarse, self.pivots.rows) if self.sketcher else self.panels[:0]
+        self.nbytes = self.panels.nbytes + self.sketch_panels.nbytes
+
+        # The demand at which it is worth building again, with more pivots or with sketches.
+        complete = 2 * affordable >= useful and not demand <= sketches_repaid < math.inf
+        self.outgrown = math.inf if complete else max(4 * demand, 1000)
+
+    def _sketches_repaid(self, size: int) -> float:
+        """The number of queries that would repay sketches, if each saved a quarter of its keys."""
+        width = len(self.quantiser.centre)
+        if not self.quantiser.whole or width < SKETCHED or size < sketch.SAMPLED:
+            return math.inf
+        saved = keys_cost(size, width, whole=True) / (8 if self.quantiser.bytes else 4)
+        return sketch.build_cost(size, width) / saved
+
+    def _sketch(self, points: Array, rows: Array) -> Array:
+        """The sketches of `points` if those would help, or else the points themselves."""
+        sketcher = sketch.Sketcher(self.quantiser, points, rows)
+        if not sketcher.helps:
+            return points
+        sketches, errors = sketcher.sketch(points)
+        self.sketcher, self.worst_sketch = sketcher, float(errors[rows].max())
+        return sketches
 
     def search(self, request: Request, numbers: Array, budget: float) -> None:
         """Answer the queries that it can, unless measuring takes over `budget` cycles for each."""
-        space, k, (size, width) = self.space, request.k, request.reference.shape
-
-        def answer(some: Array) -> bool:
-            points, slacks = space.place_queries(request.queries.take(some, axis=0), self.worst)
-            located = self.pivots.locate(points, k)
-            block = Block(some, space.as_queries(points), slacks, *located)
-            lists = shortlists(space, self.strays, k, len(block.homes), max(k, 4))
-            most = (budget / pair_cost(width) - len(self.strays)) * len(some)
-            scratch = aligned((TILE, LANES), np.int32), np.empty(len(some) + TILE, np.int32)
-            table = self.panels, self.pivots.rows, self.pivots.segments
-            return bool(request.run(_scan, lists, block, *table, most, *scratch))
-
-        trial = numbers[sample(len(numbers), 2 * TILE)]
-        if space.bytes and len(numbers) > 8 * len(trial) and not answer(trial):
-            return
-        cost = keys_cost(size, width, space.whole) + settling_cost(width, k)
-        most = min(BLOCK, max(LANES, int(4 * LONG / cost)), 1 + 2**20 // k)
+        size, width = request.reference.shape
+        measurable = budget / pair_cost(width) - len(self.outliers)
+        if self.quantiser.bytes and len(numbers) > 16 * TILE:  # bytes may blur too much: try a few
+            trial = numbers[sample(len(numbers), 2 * TILE)]
+            if not self._answer(request, trial, measurable):
+                return
+        cost = keys_cost(size, width, self.quantiser.whole) + settling_cost(width, request.k)
+        most = min(BLOCK, max(LANES, int(16 * LONG / cost)), 1 + 2**18 // request.k)
         least = max(int(BRIEF / cost) + 1, -(-len(numbers) // thread_count()))
-        spread(lambda i, j: answer(numbers[i:j]), len(numbers), least=least, most=most)
+        spread(
+            lambda i, j: self._answer(request, numbers[i:j], measurable),
+            len(numbers),
+            least=least,
+            most=most,
+        )
+
+    def _answer(self, request: Request, numbers: Array, measurable: float) -> bool:
+        """Scan one block. Returns whether its queries averaged `measurable` rows or fewer."""
+        quantiser, k = self.quantiser, request.k
+        points, slacks = quantiser.place_queries(request.queries.take(numbers, axis=0), self.worst)
+        slots = len(numbers) + -len(numbers) % LANES
+        lists = shortlists(quantiser, self.outliers, k, slots, max(k, 4))
+        if self.sketcher:
+            coarse, errors = self.sketcher.sketch(points)
+            located = self.pivots.locate(coarse, k)
+            queries = quantiser.as_queries(coarse), errors + self.worst_sketch
+            bounds = lists.radii.copy(), lists.limits.copy()
+            sketches = Sketches(self.sketcher.gain, self.sketch_panels, *queries, *bounds)
+        else:
+            located = self.pivots.locate(points, k)
+            sketches = Sketches(0.0, self.sketch_panels, points, slacks, lists.radii, lists.limits)
+        block = Block(numbers, quantiser.as_queries(points), slacks, *located)
+        table = self.panels, self.pivots.rows, self.pivots.segments
+        scratch = aligned((TILE, LANES), np.int32), np.empty(len(numbers) + TILE, np.int32)
+        most = measurable * len(numbers)
+        return bool(request.run(_scan, lists, block, sketches, *table, most, *scratch))
 
 
 @kernel
 def _scan(
-    best: Best,
+    top: TopK,
     lists: Shortlists,
     block: Block,
+    sketches: Sketches,
     panels: Array,
     rows: Array,
     segments: Segments,
@@ -98,48 +164,70 @@ def _scan(
     keys: Array,
     slots: Array,
 ) -> bool:
-    """Returns whether it measured no more than `most` rows."""
-    points, limits, width = at(block.points, 0), at(lists.limits, 0), block.points.shape[1]
+    """Answer a block, unless that takes measuring over `most` rows. Returns whether it did not."""
     out = at(keys, 0)
     for slot in range(len(block.numbers)):
         if block.slacks[slot] < np.inf:
-            begin(best, lists, block.numbers[slot], slot, block.slacks[slot])
+            begin(top, lists, block.numbers[slot], slot, block.slacks[slot])
+            sketches.radii[slot], sketches.limits[slot] = np.inf, lists.ceiling
     for at_home in (True, False):  # the nearest groups first, so that limits fall early
         for panel in range(len(panels)):
-            count = _callers(lists, block, segments, panel, at_home, at(slots, 0))
-            for first in range(0, count, TILE):
-                tile, lanes = at(slots, first), at(panels, panel)
-                hits = tile_keys(out, lanes, points, tile, width, lists.p, lists.bytes, limits)
-                if count - first < TILE:
-                    hits &= (1 << count - first) - 1
-                while hits:
-                    i, hits = lowest_bit(hits), hits & (hits - 1)
-                    query, slot = block.numbers[tile[i]], tile[i]
-                    offer(best, lists, query, slot, at(keys, i), at(rows, panel * LANES))
-            if best.trace[MEASURED] > most:
+            count = _unpruned(sketches.radii, block, segments, panel, at_home, at(slots, 0))
+            # One loop serves sketches and then points, since `tile_keys` is slow to compile.
+            for step in range(0 if sketches.gain else 1, 2):
+                lanes = at(panels, panel) if step else at(sketches.panels, panel)
+                points = at(block.points, 0) if step else at(sketches.points, 0)
+                limits = at(lists.limits, 0) if step else at(sketches.limits, 0)
+                width = block.points.shape[1] if step else sketches.points.shape[1]
+                passed = 0
+                for first in range(0, count, TILE):
+                    tile = at(slots, first)
+                    hits = tile_keys(out, lanes, points, tile, width, lists.p, lists.bytes, limits)
+                    if count - first < TILE:
+                        hits &= (1 << count - first) - 1
+                    while hits:
+                        i, hits = lowest_bit(hits), hits & (hits - 1)
+                        query, slot = block.numbers[tile[i]], tile[i]
+                        if step:
+                            offer(top, lists, query, slot, at(keys, i), at(rows, panel * LANES))
+                            if sketches.gain:
+                                _lower_sketch_limit(sketches, slot, lists.radii[slot])
+                        else:
+                            slots[passed] = slot
+                            passed += 1
+                count = passed
+            if top.trace[MEASURED] > most:
                 return False
     for slot in block.order:  # similar queries measure the same rows, while those are in the cache
         if block.slacks[slot] < np.inf:
-            finish(best, lists, block.numbers[slot], slot)
-    return best.trace[MEASURED] <= most  # type: ignore[no-any-return]
+            finish(top, lists, block.numbers[slot], slot)
+    return top.trace[MEASURED] <= most  # type: ignore[no-any-return]
 
 
 @inline
-def _callers(
-    lists: Shortlists, block: Block, segments: Segments, panel: int, at_home: bool, slots: Any
+def _lower_sketch_limit(sketches: Sketches, slot: int, radius: float) -> None:
+    """Apply the bound of `sketch.py` to a query's radius."""
+    bound = sketches.gain * radius + sketches.slacks[slot]
+    if bound * bound < sketches.limits[slot]:
+        sketches.radii[slot], sketches.limits[slot] = bound, bound * bound
+
+
+@inline
+def _unpruned(
+    radii: Array, block: Block, segments: Segments, panel: int, at_home: bool, slots: Any
 ) -> int:
-    """List the queries that must meet this panel in this pass, and fill up their last tile."""
+    """List the slots that the pivots leave to meet this panel in this pass, in whole tiles."""
     count = 0
     for part in range(len(block.distances)):
         home = near = 0
         for segment in range(segments.starts[panel], segments.starts[panel + 1]):
             distances = at(at(block.distances, part), segments.pivots[segment] * LANES)
-            home |= reached(distances, at(block.homes, part * LANES), np.float32(0))
-            near |= reached(distances, at(lists.reaches, part * LANES), segments.radii[segment])
-        callers = near & (home if at_home else ~home)
-        while callers:
-            slots[count] = part * LANES + lowest_bit(callers)
-            count, callers = count + 1, callers & (callers - 1)
+            home |= within_radii(distances, at(block.homes, part * LANES), np.float32(0))
+            near |= within_radii(distances, at(radii, part * LANES), segments.extents[segment])
+        chosen = near & (home if at_home else ~home)
+        while chosen:
+            slots[count] = part * LANES + lowest_bit(chosen)
+            count, chosen = count + 1, chosen & (chosen - 1)
     for i in range(TILE - 1):
         slots[count + i] = 0
     return count

@@ -1,4 +1,4 @@
-"""The rows that may be among a query's k nearest, judged by their keys.
+"""Shortlists: the rows that may be among a query's k nearest, judged by their keys.
 
 Rows within the query's limit are appended, unsorted. Now and then the k-th key is found by
 counting, which vectors do far faster than a heap sifts, and gives a lower limit.
@@ -22,28 +22,28 @@ from knnlab.search.machine.lanes import (
     least,
     least_with,
     lowest_bit,
-    prefetch,
     within,
 )
-from knnlab.search.methods.best import Best, consider
 from knnlab.search.methods.plain import pair_cost
-from knnlab.search.methods.space import Space
+from knnlab.search.methods.quantiser import Quantiser
+from knnlab.search.methods.top_k import TopK, consider
 
 HALVINGS = 18  # of the range that holds the k-th key; equal keys would make it go on
 
 
 class Shortlists(NamedTuple):
-    """One thread's lists. A query has a slot in each array while it is open."""
+    """The shortlists of one block of queries, by slot, and what the quantiser's bound needs."""
 
     keys: Array
     rows: Array
     counts: Array
     due: Array  # the count at which to tighten next
-    reaches: Array  # the largest K that can be in the answer
-    limits: Array  # the same, as a key
+    radii: Array
+    limits: Array
     slacks: Array
-    strays: Array
+    outliers: Array
     growth: int  # rows to gather between tightenings
+    most: int  # rows that a list may keep unmeasured
     p: float
     stretch: float
     ceiling: int
@@ -56,29 +56,33 @@ def settling_cost(width: int, k: int) -> int:
     return 600 + k * (80 + pair_cost(width))
 
 
-def shortlists(space: Space, strays: Array, k: int, slots: int, growth: int) -> Shortlists:
-    """Lists that are all closed: no key is within their limits."""
-    room = (2 * k + growth + 4 * LANES) // 16 | 1  # cache lines: if even, slots would evict others
+def shortlists(
+    quantiser: Quantiser, outliers: Array, k: int, slots: int, growth: int
+) -> Shortlists:
+    """Empty shortlists. No key is within a slot's limit until `begin` opens it."""
+    most = 8 * k + 4 * LANES if quantiser.bytes else 2 * k + LANES
+    room = (most + most // 4 + growth + 3 * LANES) // 16 | 1  # cache lines; odd ones clash least
     keys, rows = aligned((2, slots, 16 * room + 32), np.int32)
     counts, due = np.empty((2, slots), np.int64)
-    reaches, limits = np.full(slots, -np.inf, np.float32), np.full(slots, -1, np.int32)
+    radii, limits = np.full(slots, -np.inf, np.float32), np.full(slots, -1, np.int32)
     return Shortlists(
-        *(keys, rows, counts, due, reaches, limits, np.empty(slots), strays, growth),
-        *(space.p, space.stretch, space.ceiling, space.whole, space.bytes),
+        *(keys, rows, counts, due, radii, limits, np.empty(slots), outliers, growth, most),
+        *(quantiser.p, quantiser.stretch, quantiser.ceiling, quantiser.whole, quantiser.bytes),
     )
 
 
 @inline
-def begin(best: Best, lists: Shortlists, query: int, slot: int, slack: float) -> None:
-    best.held[query] = lists.counts[slot] = 0
-    lists.due[slot], lists.limits[slot] = best.rows.shape[1], lists.ceiling
-    lists.reaches[slot], lists.slacks[slot] = np.inf, slack
+def begin(top: TopK, lists: Shortlists, query: int, slot: int, slack: float) -> None:
+    """Open a slot for a query."""
+    top.held[query] = lists.counts[slot] = 0
+    lists.due[slot], lists.limits[slot] = top.rows.shape[1], lists.ceiling
+    lists.radii[slot], lists.slacks[slot] = np.inf, slack
 
 
 @inline
-def offer(best: Best, lists: Shortlists, query: int, slot: int, keys: Any, rows: Any) -> None:
+def offer(top: TopK, lists: Shortlists, query: int, slot: int, keys: Any, rows: Any) -> None:
     """Take, from a panel's keys and row numbers, those within the limit."""
-    k, chosen = best.rows.shape[1], within(keys, lists.limits[slot])
+    k, chosen = top.rows.shape[1], within(keys, lists.limits[slot])
     if bit_count(chosen) > k + lists.growth:
         _lower_limit(lists, slot, keys, LANES, k, k // 8)
         chosen = within(keys, lists.limits[slot])
@@ -86,26 +90,23 @@ def offer(best: Best, lists: Shortlists, query: int, slot: int, keys: Any, rows:
     lists.counts[slot] = _append(lists, slot, lists.counts[slot], keys, rows, chosen)
     if lists.counts[slot] >= lists.due[slot]:
         count = _tighten(lists, slot, k, k // 8)
-        if count > 2 * k + LANES:  # the keys cannot tell these rows apart
-            consider(best, query, at(lists.rows, slot), count)
+        if count > lists.most:  # the keys cannot tell these rows apart
+            consider(top, query, at(lists.rows, slot), count)
             lists.counts[slot], lists.due[slot] = 0, k + lists.growth
 
 
 @inline
-def finish(best: Best, lists: Shortlists, query: int, slot: int) -> None:
+def finish(top: TopK, lists: Shortlists, query: int, slot: int) -> None:
     """Measure what is left, which settles the query."""
-    k, count, rows = best.rows.shape[1], lists.counts[slot], at(lists.rows, slot)
-    spare = 128 // (16 + best.width)  # measuring so few more costs less than shedding them
+    k, count, rows = top.rows.shape[1], lists.counts[slot], at(lists.rows, slot)
+    spare = 128 // (16 + top.width)  # measuring so few more costs less than shedding them
     if count > k + spare:
         count = _tighten(lists, slot, k, spare // 2)
-    for i in range(count):
-        prefetch(best.reference + 8 * best.width * rows[i])
-        prefetch(best.reference + 8 * best.width * (rows[i] + 1) - 8)
-    consider(best, query, rows, count)
-    if len(lists.strays):
-        consider(best, query, at(lists.strays, 0), len(lists.strays))
+    consider(top, query, rows, count)
+    if len(lists.outliers):
+        consider(top, query, at(lists.outliers, 0), len(lists.outliers))
     # Where the function overflows, it ties rows that the keys told apart.
-    best.done[query] = best.distances[query, k - 1] < np.inf
+    top.done[query] = top.distances[query, k - 1] < np.inf
 
 
 @inline
@@ -129,22 +130,23 @@ def _tighten(lists: Shortlists, slot: int, k: int, spare: int) -> int:
     for start in range(0, count, LANES):
         chosen = within(at(keys, start), lists.limits[slot])
         kept = _append(lists, slot, kept, at(keys, start), at(rows, start), chosen)
-    lists.counts[slot], lists.due[slot] = kept, kept + lists.growth
+    lists.counts[slot] = kept
+    lists.due[slot] = kept + (lists.growth if lists.growth > kept // 4 else kept // 4)
     return kept
 
 
 @inline
 def _lower_limit(lists: Shortlists, slot: int, keys: Any, count: int, k: int, spare: int) -> None:
-    """The bound of `space`, from a key that k of these keys, or a few more, are within."""
+    """Apply the bound of `quantiser.py` to a key that at least k of these keys are within."""
     key, p = _kth(keys, count, lists.limits[slot], k, spare), lists.p
     size = np.float64(key if lists.whole else np.int32(key).view(np.float32))
     linear = p == 1 or p == np.inf
     root = math.sqrt(size) if p == 2 else size if linear else size ** (1 / p)
-    reach = lists.stretch * (root + 2 * lists.slacks[slot])
-    size = reach * reach if p == 2 else reach if linear else reach**p
+    radius = lists.stretch * (root + 2 * lists.slacks[slot])
+    size = radius * radius if p == 2 else radius if linear else radius**p
     limit = size if lists.whole else np.float32(size).view(np.int32)
     if limit < lists.limits[slot]:
-        lists.reaches[slot], lists.limits[slot] = reach, limit
+        lists.radii[slot], lists.limits[slot] = radius, limit
 
 
 @routine

@@ -24,10 +24,11 @@ from knnlab.search.machine.lanes import (
     within,
 )
 from knnlab.search.machine.panels import packed
+from knnlab.search.machine.table import Table
 from knnlab.search.machine.threads import BRIEF, LONG, spread
-from knnlab.search.methods.best import Best, Request
 from knnlab.search.methods.partition import group, partition
 from knnlab.search.methods.plain import pair_cost
+from knnlab.search.methods.quantiser import Quantiser, sample, split_outliers
 from knnlab.search.methods.shortlist import (
     Shortlists,
     begin,
@@ -36,7 +37,7 @@ from knnlab.search.methods.shortlist import (
     settling_cost,
     shortlists,
 )
-from knnlab.search.methods.space import Space, sample, sort_out
+from knnlab.search.methods.top_k import Request, TopK
 
 CACHE_BYTES = 2**20  # of a larger tree, only the part that the last query used is at hand
 TRIAL = 16  # queries that try the tree before a large batch is sorted and shared out for it
@@ -61,16 +62,17 @@ def build_cost(size: int, width: int) -> float:
 class Tree:
     outgrown = math.inf  # more queries would not make a better tree
 
-    def __init__(self, reference: Array, distance: Step, p: float) -> None:
+    def __init__(self, reference: Table, distance: Step, p: float) -> None:
         for dtype in (np.float32, np.float64):
-            self.space = Space(reference, distance, p, dtype)
+            self.quantiser = Quantiser(reference, distance, p, dtype)
             if self._build(reference):
                 break
 
-    def _build(self, reference: Array) -> bool:
-        """Returns whether this precision can tell the rows within most leaves apart."""
-        points, errors = self.space.place(reference)
-        rows, self.strays = sort_out(errors)
+    def _build(self, reference: Table) -> bool:
+        """Build the nodes. Returns whether this precision tells most leaves' rows apart."""
+        points, errors = self.quantiser.place(reference)
+        rows, self.outliers = split_outliers(errors)
+        self.nbytes = 2 * points.nbytes  # leaves are some two thirds full
         if not len(rows):
             return True
         starts, cuts = partition(points, rows)
@@ -96,30 +98,30 @@ class Tree:
             high_panels, _, high = self._pack(high, every, groups)
             lows.append(low_panels)
             highs.append(high_panels)
-        low, high = aligned((2, below + 1, self.space.width, LANES), self.space.dtype)
+        low, high = aligned((2, below + 1, self.quantiser.width, LANES), self.quantiser.dtype)
         low[:], high[:] = np.concatenate(lows), np.concatenate(highs)
         return low, high, np.concatenate(children), len(lows)
 
     def _pack(self, points: Array, rows: Array, starts: Array) -> tuple[Array, Array, Array]:
         """Panels of `points`, and the two corners of each one's box."""
-        panels = packed(points, rows, self.space.nowhere, starts)
+        panels = packed(points, rows, starts)
         low, high = np.empty((2, *panels.shape[:2]), panels.dtype)
-        least = 1 + BRIEF // (20 * self.space.width)
+        least = 1 + BRIEF // (20 * self.quantiser.width)
         spread(lambda i, j: _corners(panels[i:j], low[i:j], high[i:j]), len(panels), least=least)
         return panels, low, high
 
     def search(self, request: Request, numbers: Array, budget: float) -> None:
         """Answer the queries that it can, while they average under `budget` cycles."""
-        space, k, (size, width) = self.space, request.k, request.reference.shape
-        if len(self.strays) == size:
+        quantiser, k, (size, width) = self.quantiser, request.k, request.reference.shape
+        if len(self.outliers) == size:
             return
         cached = self.nodes.leaves.nbytes <= CACHE_BYTES
         settling = settling_cost(width, k)
-        visits = max(SURE, (budget - settling) / (60 + (6 if cached else 10) * space.width))
+        visits = max(SURE, (budget - settling) / (60 + (6 if cached else 10) * quantiser.width))
 
         def answer(some: Array, visits: float = visits) -> bool:
-            points, slacks = space.place_queries(request.queries.take(some, axis=0), 0.0)
-            lists = shortlists(space, self.strays, k, 1, 2 + k // 2)
+            points, slacks = quantiser.place_queries(request.queries.take(some, axis=0), 0.0)
+            lists = shortlists(quantiser, self.outliers, k, 1, 2 + k // 2)
             keys = aligned((self.nodes.levels + 1, LANES), np.int32)
             path = np.empty(len(keys), np.int64)
             return bool(
@@ -130,11 +132,11 @@ class Tree:
         if width > 4 and len(numbers) > 8 * TRIAL and not answer(trial, 0.7 * visits):
             return  # only a clear gain is worth the risk of giving up halfway
         if not cached and len(numbers) > 8 * LANES:
-            points, errors = space.place(request.queries.take(numbers, axis=0))
-            order, _ = sort_out(errors)
+            points, errors = quantiser.place(Table(request.queries, numbers))
+            order, _ = split_outliers(errors)
             partition(points, order)
             numbers = numbers[order]
-        longest = settling + budget + len(self.strays) * pair_cost(width)
+        longest = settling + budget + len(self.outliers) * pair_cost(width)
         least, most = 1 + BRIEF // (settling + 200 * width), 16 + int(4 * LONG / longest)
         spread(lambda i, j: answer(numbers[i:j]), len(numbers), least=least, most=most)
 
@@ -148,7 +150,7 @@ def _corners(panels: Array, low: Array, high: Array) -> None:
 
 @kernel
 def _walk(
-    best: Best,
+    top: TopK,
     lists: Shortlists,
     nodes: Nodes,
     numbers: Array,
@@ -158,8 +160,11 @@ def _walk(
     keys: Array,
     path: Array,
 ) -> bool:
-    """Depth first, nearest box first. `keys[level]` holds those of the unvisited children of the
-    node that is open on that level, and `path[level]` its first child. Leaves are level 0."""
+    """Search depth first, nearest box first. Returns whether visits averaged `most` or fewer.
+
+    One node is open on each level, and leaves are level 0. `keys[level]` holds the keys of its
+    unvisited children, and `path[level]` its first child.
+    """
     width, root, visits = points.shape[1], len(nodes.children) - 1, 0
     for i in range(len(numbers)):
         if visits > most * (i + PATIENCE):
@@ -167,7 +172,7 @@ def _walk(
         if not slacks[i] < np.inf:
             continue
         query, point, level, node = numbers[i], at(points, i), nodes.levels, root
-        begin(best, lists, query, 0, slacks[i])
+        begin(top, lists, query, 0, slacks[i])
         while True:
             if level:
                 lows, highs = at(nodes.lows, node), at(nodes.highs, node)
@@ -176,7 +181,7 @@ def _walk(
                 visits += 2
             else:
                 row_keys(at(keys, 0), at(nodes.leaves, node), point, width, lists.p)
-                offer(best, lists, query, 0, at(keys, 0), at(nodes.rows, nodes.starts[node]))
+                offer(top, lists, query, 0, at(keys, 0), at(nodes.rows, nodes.starts[node]))
                 level, visits = 1, visits + 1
             while level <= nodes.levels and not within(at(keys, level), lists.limits[0]):
                 level += 1
@@ -186,5 +191,5 @@ def _walk(
             lane = lowest_bit(within(waiting, least(waiting)))
             waiting[lane] = NEVER
             level, node = level - 1, path[level] + lane
-        finish(best, lists, query, 0)
+        finish(top, lists, query, 0)
     return True

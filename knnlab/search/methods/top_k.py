@@ -1,5 +1,6 @@
-"""The final measurement: every method's candidates meet the distance's own function here."""
+"""The top-k buffers. Every method's candidates are measured and sorted here, and only here."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,19 +8,22 @@ import numpy as np
 from knnlab.arrays import Array
 from knnlab.errors import PluginError
 from knnlab.plugins.plugin import Step
-from knnlab.search.machine.function import call_loop
 from knnlab.search.machine.jit import inline, routine
 from knnlab.search.machine.lanes import RANKED, at, rank
+from knnlab.search.machine.loops import call_loop
+from knnlab.search.machine.table import Table
+from knnlab.search.machine.threads import interruptible
 
 RUN = 80  # up to here, counting each pair's rank in vectors beats merging
 MEASURED = 2  # where `trace` counts the rows measured, after the pair that the loop is at
 
 
-class Best(NamedTuple):
-    """Each query's nearest rows so far, with one thread's scratch space."""
+class TopK(NamedTuple):
+    """Each query's nearest rows so far, with one thread's scratch arrays."""
 
-    loop: int  # these three are addresses, so that read-only arrays need no kernels of their own
-    reference: int
+    loop: int  # these four are addresses, so that one kernel serves every distance and dtype
+    base: int  # of the reference
+    order: int  # its `rows`, or 0
     queries: int
     width: int
     distances: Array  # (queries, k), in order of (distance, row)
@@ -34,46 +38,70 @@ class Best(NamedTuple):
 class Request:
     """One call of `Index.query`. A method sets `done` for each query that it has answered."""
 
-    def __init__(self, distance: Step, loop: int, reference: Array, queries: Array, k: int) -> None:
+    def __init__(self, distance: Step, loop: int, reference: Table, queries: Array, k: int) -> None:
         self.distance, self.reference, self.queries, self.k = distance, reference, queries, k
         self.loop, count = loop, len(queries)
         self.distances, self.rows = np.empty((count, k)), np.empty((count, k), np.int64)
-        self.held, self.done = np.zeros(count, np.int64), np.zeros(count, np.bool_)
+        self.done = np.zeros(count, np.bool_)
+        order = 0 if reference.rows is None else reference.rows.ctypes.data
+        self._start = queries.ctypes.data
+        self._shared = (
+            *(loop, reference.base.ctypes.data, order, self._start, queries.shape[1]),
+            *(self.distances, self.rows, np.zeros(count, np.int64), self.done),
+        )
 
     def run(self, kernel: Any, *arguments: Any) -> Any:
-        """Call `kernel(best, *arguments)`, and blame the distance for what fails in it."""
+        """Call `kernel(top, *arguments)`, and blame the distance for what fails in it."""
         room = (3, max(1024, 2 * self.k) + RANKED)
-        start, trace = self.queries.ctypes.data, np.zeros(3, np.int64)
-        best = Best(
-            *(self.loop, self.reference.ctypes.data, start, self.queries.shape[1]),
-            *(self.distances, self.rows, self.held, self.done),
-            *(np.empty(room), np.empty(room, np.int64), trace),
-        )
-        try:
-            return kernel(best, *arguments)
-        except Exception as error:
-            if not trace[0]:
+        trace = np.zeros(3, np.int64)
+        top = TopK(*self._shared, np.empty(room), np.empty(room, np.int64), trace)
+
+        def call() -> Any:  # it holds the request, and so the memory behind the addresses
+            try:
+                return kernel(top, *arguments)
+            except Exception as error:
+                if trace[0]:
+                    self._blame(trace, error)
                 raise
-            a = self.queries[(trace[0] - start) // self.queries[0].nbytes]
-            b = self.reference[trace[1]]
-            with np.errstate(all="ignore"):
-                self.distance(a.copy(), b.copy())  # in Python, a crash shows its line
-            pair = " and ".join(np.array2string(row, threshold=8) for row in (a, b))
-            raise PluginError(f"{self.distance.plugin} failed on {pair}: {error}.") from error
+
+        return call() if self.distance.plugin.built_in else interruptible(call)
+
+    def _blame(self, trace: Array, error: Exception) -> None:
+        a = self.queries[(trace[0] - self._start) // self.queries[0].nbytes]
+        [b] = self.reference[trace[1:2]]
+        with np.errstate(all="ignore"):  # in plain Python, a crash shows its line
+            self.distance(a.copy(), b[:, None] if self.distance.plugin.block else b)
+        pair = " and ".join(np.array2string(row, threshold=8) for row in (a, b))
+        raise PluginError(f"{self.distance.plugin} failed on {pair}: {error}.") from error
+
+
+def merged(answers: Sequence[tuple[Array, Array]], k: int) -> tuple[Array, Array]:
+    """The k nearest of (distances, rows) from parts of a table, given in the order of the parts."""
+    distances, rows = (np.hstack(arrays) for arrays in zip(*answers, strict=True))
+    nearest = np.arange(len(rows))[:, None], distances.argsort(kind="stable")[:, :k]
+    return distances[nearest], rows[nearest]
+
+
+@inline
+def measure(top: TopK, query: int, rows: Any, count: int, out: Any) -> None:
+    """Put the distances from a query to `count` listed rows in `out`."""
+    address = top.queries + 8 * top.width * query
+    call_loop(
+        top.loop, (address, top.base, top.order, top.width, rows, count, out, at(top.trace, 0))
+    )
 
 
 @routine
-def consider(best: Best, query: int, candidates: Any, count: int) -> None:
+def consider(top: TopK, query: int, candidates: Any, count: int) -> None:
     """Measure `count` rows that the query has not met, and keep its k nearest."""
-    k, room = best.distances.shape[1], best.new_rows.shape[1] - RANKED
-    distances, rows = at(best.distances, query), at(best.rows, query)
-    new_distances, new_rows = at(best.new_distances, 0), at(best.new_rows, 0)
-    spare_distances, spare_rows = at(best.new_distances, 1), at(best.new_rows, 1)
-    pair = best.queries + 8 * best.width * query, best.reference, best.width
+    k, room = top.distances.shape[1], top.new_rows.shape[1] - RANKED
+    distances, rows = at(top.distances, query), at(top.rows, query)
+    new_distances, new_rows = at(top.new_distances, 0), at(top.new_rows, 0)
+    spare_distances, spare_rows = at(top.new_distances, 1), at(top.new_rows, 1)
     while count:
-        taken, held = count if count < room else room, best.held[query]
-        call_loop(best.loop, (*pair, candidates, taken, spare_distances, at(best.trace, 0)))
-        best.trace[MEASURED] += taken
+        taken, held = count if count < room else room, top.held[query]
+        measure(top, query, candidates, taken, spare_distances)
+        top.trace[MEASURED] += taken
         worst, worst_row = (distances[k - 1], rows[k - 1]) if held == k else (np.inf, 2**62)
         new = 0
         for i in range(taken):
@@ -81,8 +109,8 @@ def consider(best: Best, query: int, candidates: Any, count: int) -> None:
             if distance < worst or (distance == worst and row < worst_row):
                 spare_distances[new], spare_rows[new] = distance, row
                 new += 1
-        _sort(new_distances, new_rows, spare_distances, spare_rows, new, at(best.new_rows, 2))
-        best.held[query] = merge(distances, rows, held, new_distances, new_rows, new, k)
+        _sort(new_distances, new_rows, spare_distances, spare_rows, new, at(top.new_rows, 2))
+        top.held[query] = merge(distances, rows, held, new_distances, new_rows, new, k)
         candidates, count = at(candidates, taken), count - taken
 
 

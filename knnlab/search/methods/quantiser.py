@@ -1,4 +1,4 @@
-"""Rows in low precision, and the bound on what that costs.
+"""The quantiser: rows as points in low precision, and the bound on what that costs.
 
 A row, after the distance's mapping, is centred and scaled to x and stored as x'. For a query q
 and a row r, let D = |q - r| in the declared norm, and let K be the root of their key.
@@ -9,7 +9,7 @@ roundoff u, e(x) <= 2u|x|, and |r| <= |q| + D, so e(q) + e(r) <= 4u|q| + 2uD.
 
 *Computing.* Keys from whole numbers are exact. From floats, the terms are never negative, so
 nothing cancels: K is within a factor 1 + (columns + 16)u of |q' - r'|, but for underflow, which
-costs each term less than 2^-124. Rows too far out to rule out overflow are *strays*, as are those
+costs each term less than 2^-124. Rows too far out to rule out overflow are *outliers*, as are those
 that the mapping sends to NaN. They have no key, and are always measured.
 
 *The function.* It need not be the norm, only sort like it: of two rows, it must put the one with
@@ -37,22 +37,26 @@ from knnlab.errors import PluginError
 from knnlab.plugins import returns
 from knnlab.plugins.plugin import Step
 from knnlab.search.machine.jit import inline, summing_kernel
-from knnlab.search.machine.keys import BYTES, POWERS
+from knnlab.search.machine.keys import POWERS
 from knnlab.search.machine.lanes import at
+from knnlab.search.machine.panels import PADDING_KEY
+from knnlab.search.machine.table import Table
 from knnlab.search.machine.threads import spread
 
-RADIUS = 2**14 - 1  # of int16 rows: twice a value fits in an int16, and any key is below 2^30
+LONGEST = 2**14 - 1  # of whole points: twice a value fits in an int16, and any key is below 2^30
+CLIPPED = 4  # the mean squared error that clipping may cause; rounding alone causes 1/12
+ROOM = 0.5  # beyond a sample's range, as a share of its tail
 CHUNK = 2**17  # values placed at once, which stay in the cache
 
 
-class Space:
-    """Where the rows of `reference` go, as `dtype`: float32, float64 or, for p = 2, integers."""
+class Quantiser:
+    """Turns rows like those of `reference` into points of floats or, for p = 2, of integers."""
 
-    def __init__(self, reference: Array, distance: Step, p: float, dtype: Any) -> None:
+    def __init__(self, reference: Table, distance: Step, p: float, dtype: Any) -> None:
         self.distance, self.values = distance, np.dtype(dtype)
         self.whole, self.bytes = self.values.kind == "i", self.values.itemsize == 1
         self.p = min(POWERS, key=lambda power: abs(1 / power - 1 / p))
-        some = self._mapped(reference[sample(len(reference), 64 + len(reference) // 64)])
+        some = _mapped(distance, reference[sample(len(reference), 64 + len(reference) // 64)])
         with np.errstate(all="ignore"):
             self.centre, unit = _frame(some, self.values)
         self.scale = 1 / unit if 1e-300 < unit < 1e300 else 1.0
@@ -65,35 +69,26 @@ class Space:
             self.floor += min((columns * 2.0**-1022) ** (1 / p) * self.scale, 2.0**50)
         if self.whole:  # stored as int32 words: the squared length, then the values
             self.dtype, self.width = np.dtype(np.int32), 1 + -(-columns * self.values.itemsize // 4)
-            self.nowhere, self.ceiling = np.zeros(self.width, np.int32), 2**30 - 1
-            self.nowhere[0] = 2**30
+            self.ceiling = PADDING_KEY - 1
         else:
             self.dtype, self.width = np.dtype(dtype), columns
-            self.nowhere, self.ceiling = np.full(columns, np.inf, dtype), 0x7F7FFFFF
+            self.ceiling = 0x7F7FFFFF  # the bits of the largest float32
             self.extent = 2.0 ** min(40, 120 / power - 1)
 
-    def _mapped(self, rows: Array) -> Array:
-        if mapping := self.distance.plugin.mapping:
-            asked = inspect.getfullargspec(mapping).kwonlyargs if self.distance.options else ()
-            options = {name: self.distance.options[name] for name in asked}
-            mapped = self.distance.guard(mapping, returns.read_only(rows), **options)
-            rows = returns.shaped(self.distance, mapped, (len(rows), None))
-        return returns.read_only(np.ascontiguousarray(rows))  # one type of array, so one kernel
-
-    def place(self, rows: Array) -> tuple[Array, Array]:
-        """The points of `rows`, and each one's e, which is infinite for a stray."""
+    def place(self, rows: Table) -> tuple[Array, Array]:
+        """The points of `rows`, and each one's error, which is infinite for an outlier."""
         points, errors = np.empty((len(rows), self.width), self.dtype), np.empty(len(rows))
 
         def work(i: int, j: int) -> None:
-            self._store(self._mapped(rows[i:j]), points[i:j], errors[i:j])
+            self._store(_mapped(self.distance, rows[i:j]), points[i:j], errors[i:j])
 
         each = 1 + CHUNK // rows.shape[1]
         spread(work, len(rows), least=each, most=each)
         return points, errors
 
     def place_queries(self, rows: Array, worst: float) -> tuple[Array, Array]:
-        """Their points, and their slacks. `worst` is the largest e of the reference."""
-        rows = self._mapped(rows)
+        """The points and slacks of queries. `worst` is the largest error in the reference."""
+        rows = _mapped(self.distance, rows)
         points, errors = np.empty((len(rows), self.width), self.dtype), np.empty(len(rows))
         self._store(rows, points, errors)
         slacks = errors + (worst if self.whole else errors) + self.floor
@@ -103,7 +98,7 @@ class Space:
         return points, slacks
 
     def as_queries(self, points: Array) -> Array:
-        """Turn points, in place, into what `keys` needs on the query's side of a product."""
+        """Turn points, in place, into what `keys.py` needs on the query's side of a product."""
         if self.bytes:
             points[:, 0] += 254 * points.view(np.int8)[:, 4:].sum(axis=1, dtype=np.int32)
             points[:, 1:] ^= 0x7F7F7F7F  # 127 - q, unsigned
@@ -115,51 +110,80 @@ class Space:
         if rows.shape[1] != len(self.centre):
             raise PluginError(f"the mapping of {self.distance.plugin} must keep to one width.")
         if self.whole:
-            top = 127 if self.bytes else RADIUS
-            _round(rows, self.centre, self.scale, top, points, points.view(self.values), errors)
+            self.round(rows, self.centre, self.scale, points, errors)
         else:
             roundoff = 2.0**-23 if self.dtype == np.float32 else 2.0**-52
             _narrow(rows, self.centre, self.scale, self.extent, roundoff, points, errors)
 
+    def round(self, rows: Array, centre: Array, scale: float, points: Array, errors: Array) -> None:
+        """Fill `points` with the whole numbers nearest to (rows - centre) * scale, and `errors`."""
+        top = 127 if self.bytes else LONGEST
+        _round(rows, centre, scale, top, points, points.view(self.values), errors)
+
     def roots(self, keys: Array) -> Array:
-        """K, as float32."""
+        """The root K of each key, as a float32."""
         sizes: Array = keys.astype(np.float32) if self.whole else keys.view(np.float32)
         return sizes if self.p in (1, math.inf) else sizes ** (1 / self.p)
+
+
+def _mapped(distance: Step, rows: Array) -> Array:
+    if mapping := distance.plugin.mapping:
+        asked = inspect.getfullargspec(mapping).kwonlyargs if distance.options else ()
+        options = {name: distance.options[name] for name in asked}
+        mapped = distance.guard(mapping, returns.read_only(rows), **options)
+        rows = returns.shaped(distance, mapped, (len(rows), None))
+    return returns.read_only(np.ascontiguousarray(rows))  # one type of array, so one kernel
 
 
 def _frame(rows: Array, values: np.dtype[Any]) -> tuple[Array, float]:
     """A centre and a unit that suit a sample. They affect only how tight the bound is."""
     rows = rows[np.isfinite(rows).all(axis=1)]
     rows = rows if len(rows) else np.zeros((1, rows.shape[1]))
-    if values == np.int8:  # ends that many rows share are exact; others get some room
-        lows, highs = np.sort(rows.min(axis=1)), np.sort(rows.max(axis=1))[::-1]
-        low, high = (3 * ends[0] - 2 * ends[len(ends) // 8] for ends in (lows, highs))
-        unit = float(high - low) / 255
-        return np.full(rows.shape[1], low + 128 * unit), unit
+    if values == np.int8:
+        frames = _byte_frame(rows, np.zeros(rows.shape[1])), _byte_frame(rows, rows.mean(axis=0))
+        return min(frames, key=lambda frame: frame[1])
     some = np.sort(rows[:: 1 + len(rows) // 32], axis=0)
     centre = some[len(some) // 2]
     rows = rows - centre
     if values == np.int16:  # with room for longer rows; many columns make lengths alike
         longest = math.sqrt(np.einsum("ij,ij->i", rows, rows).max())
-        return centre, longest * (1 + 8 / math.sqrt(rows.shape[1])) / RADIUS
+        return centre, longest * (1 + 8 / math.sqrt(rows.shape[1])) / LONGEST
     sizes = np.sort(np.abs(rows).max(axis=1))
     return centre, float(sizes[len(sizes) // 2] or sizes[-1])
 
 
-def suits_bytes(reference: Array) -> bool:
-    """Whether wide rows fill one range, and their distances vary far more than bytes blur them."""
-    if not BYTES or reference.shape[1] < 48:
-        return False
-    rows = reference[sample(len(reference), 41)]
+def _byte_frame(rows: Array, origin: Array) -> tuple[Array, float]:
+    """The centre and unit that spread the range of `rows - origin` over a byte.
+
+    An end of the range that many rows share, as pixels do, is kept exact. Others get some room.
+    """
+    rows = rows - origin
+    lows, highs = np.sort(rows.min(axis=1)), np.sort(rows.max(axis=1))[::-1]
+    low, high = (ends[0] + ROOM * (ends[0] - ends[len(ends) // 8]) for ends in (lows, highs))
+    unit = float(high - low) / 255
+    return origin + (low + 128 * unit), unit
+
+
+def byte_blur(reference: Table, distance: Step) -> float:
+    """A guess at how many times as long bytes would make a shortlist, as a logarithm.
+
+    It compares their error with the spread of the distances in a sample.
+    """
+    rows = _mapped(distance, reference[sample(len(reference), 41)])
+    rows = rows[np.isfinite(rows).all(axis=1)]
+    if len(rows) < 8:
+        return math.inf
     with np.errstate(all="ignore"):
         distances = np.sort(np.linalg.norm(rows - np.roll(rows, 1, axis=0), axis=1))
         middle_half, span = distances[-1 - len(rows) // 4] - distances[len(rows) // 4], np.ptp(rows)
         error = span / 255 * math.sqrt(rows.shape[1] / 12)
-        return bool(middle_half > 35 * error and rows.std(axis=0).mean() > span / 10)
+        # Where most columns use little of the range, neighbours are far nearer than a sample shows.
+        even = rows.std(axis=0).mean() > span / 16
+        return float(16 * error / middle_half) if even and middle_half > 0 else math.inf
 
 
-def sort_out(errors: Array) -> tuple[Array, Array]:
-    """The numbers of the rows that have a place, and of the strays."""
+def split_outliers(errors: Array) -> tuple[Array, Array]:
+    """The numbers of the rows that have a place, and of the outliers."""
     placed = errors < np.inf
     return np.flatnonzero(placed).astype(np.int32), np.flatnonzero(~placed).astype(np.int32)
 
@@ -182,6 +206,7 @@ def _narrow(
     points: Array,
     errors: Array,
 ) -> None:
+    """Store rows as floats. A row beyond `extent` becomes an outlier."""
     for i in range(len(rows)):
         row, point, size = at(rows, i), at(points, i), 0.0
         for c in range(len(centre)):
@@ -199,7 +224,7 @@ def _narrow(
 def _round(
     rows: Array, centre: Array, scale: float, top: int, words: Array, values: Array, errors: Array
 ) -> None:
-    """Whole numbers, after a first word: their squared length, less 254 times a byte row's sum."""
+    """Round rows to whole numbers, after a first word that `keys.py` describes."""
     for i in range(len(rows)):
         row, point = at(rows, i), at(at(values, i), 4 // values.itemsize)
         length = total = error = 0.0
@@ -215,7 +240,7 @@ def _round(
             error += (x - whole) * (x - whole)
         words[i, 0] = length - 254 * total if top == 127 else length
         errors[i] = math.sqrt(error) + 2.0**-20  # for rounding x itself
-        if not (length <= RADIUS**2 and error <= len(centre) / 4):  # or more than rounding costs
+        if not (length <= LONGEST**2 and error <= CLIPPED * len(centre)):
             errors[i] = np.inf
             for c in range(words.shape[1]):
                 words[i, c] = 0
@@ -223,5 +248,5 @@ def _round(
 
 @inline
 def _placed(value: float, centre: float, scale: float) -> float:
-    """Apart from the kernels, whose freedom to reorder sums must not reach this difference."""
+    """Centre and scale a value. The kernels may reorder their own sums, but not this one."""
     return (value - centre) * scale

@@ -1,0 +1,163 @@
+"""The loops that measure one query against listed rows, and the way that kernels call them.
+
+`function.py` compiles a copy of one loop for each distance and dtype. Kernels call that copy by
+its address, once for many rows. So kernels are compiled once, and a new distance costs only a loop.
+
+A loop takes the addresses of the query, of a table's base and of its rows (0 if it has none), the
+width, the listed rows and their count, where to put the distances, and the `trace`. There it notes
+the query's address and the row that it is at, so that a failure can be blamed on that pair.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from knnlab.search.machine.jit import inline
+from knnlab.search.machine.lanes import LANES, prefetch
+from knnlab.search.machine.table import widened
+
+ROW = types.Array(types.float64, 1, "C", readonly=True)
+PANEL = types.Array(types.float64, 2, "C", readonly=True)
+_NUMBER, _ROWS, _OUT = types.int64, types.CPointer(types.int32), types.CPointer(types.float64)
+ARGUMENTS = (_NUMBER, _NUMBER, _NUMBER, _NUMBER, _ROWS, _NUMBER, _OUT, types.CPointer(types.int64))
+
+ROUNDING = 1e-7  # as far below 0 as a formula such as 1 - cosine may land for equal rows
+AHEAD = 3072  # bytes of rows that are fetched from memory before their turn
+LINE = 64  # bytes in a cache line
+
+# Each copy of a loop has its own values of these.
+FUNCTION: Any = None
+OPTIONS: tuple[Any, ...] = ()
+ELEMENT: Any = None  # see `Table.element`
+ITEMSIZE, NARROW = 8, False
+
+
+def measure_pairs(
+    query: int, base: int, order: int, width: int, rows: Any, n: int, out: Any, trace: Any
+) -> None:
+    a, size = _row_at(query, width), ITEMSIZE * width
+    if NARROW:
+        wide = np.empty(width)
+    consecutive = order == 0 and rows[n - 1] - rows[0] == n - 1  # the processor fetches those
+    fetched = n if consecutive else 0
+    trace[0] = query
+    for i in range(n):
+        while fetched < n and (fetched - i - 1) * size < AHEAD:
+            start = base + size * _position(order, rows[fetched])
+            for offset in range(0, size if size < AHEAD else AHEAD, LINE):
+                prefetch(start + offset)
+            prefetch(start + size - 1)
+            fetched += 1
+        trace[1] = rows[i]
+        address = base + size * _position(order, rows[i])
+        if NARROW:
+            stored = _pointer(address, ELEMENT)
+            for c in range(width):
+                wide[c] = widened(stored[c])
+            distance = FUNCTION(a, _frozen(wide), *OPTIONS)
+        else:
+            distance = FUNCTION(a, _row_at(address, width), *OPTIONS)
+        out[i] = distance
+        if not out[i] >= 0:
+            out[i] = _zero_or_fail(out[i])
+
+
+def measure_blocks(
+    query: int, base: int, order: int, width: int, rows: Any, n: int, out: Any, trace: Any
+) -> None:
+    """For a distance in block form. Panels are always full, so that its loops have one length."""
+    a, panel = _row_at(query, width), np.empty((width, LANES))
+    trace[0] = query
+    for first in range(0, n, LANES):
+        count = n - first if n - first < LANES else LANES
+        for lane in range(LANES):
+            row = rows[first + lane if lane < count else first]
+            stored = _pointer(base + ITEMSIZE * width * _position(order, row), ELEMENT)
+            for c in range(width):
+                panel[c, lane] = widened(stored[c])
+        trace[1] = rows[first]
+        distances = FUNCTION(a, _frozen(panel), *OPTIONS)
+        if len(distances) != LANES:
+            raise ValueError("it must return one distance for each row of the panel")
+        for lane in range(count):
+            trace[1] = rows[first + lane]
+            out[first + lane] = distances[lane]
+            if not out[first + lane] >= 0:
+                out[first + lane] = _zero_or_fail(out[first + lane])
+
+
+@inline
+def _zero_or_fail(distance: float) -> float:
+    if not distance > -ROUNDING:
+        raise FloatingPointError("it returned NaN or a negative number")
+    return 0.0
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _position(_: Any, order: Any, row: Any) -> Any:
+    """Where in a table's base a row is."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address, number = values[0], context.cast(builder, values[1], row, types.int64)
+        position = cgutils.alloca_once_value(builder, number)
+        with builder.if_then(cgutils.is_true(builder, address)):
+            rows = builder.inttoptr(address, number.type.as_pointer())
+            builder.store(builder.load(builder.gep(rows, [number])), position)
+        return builder.load(position)
+
+    return types.int64(order, row), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _pointer(_: Any, address: Any, element: Any) -> Any:
+    """A pointer to values like `element`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.inttoptr(values[0], context.get_value_type(signature.return_type))
+
+    return types.CPointer(element)(address, element), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _row_at(_: Any, address: Any, width: Any) -> Any:
+    """A read-only array over memory that Python keeps alive."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        row, size = context.make_array(ROW)(context, builder), values[1].type(8)
+        data = builder.inttoptr(values[0], row.data.type)
+        layout = {"shape": [values[1]], "strides": [size], "itemsize": size}
+        context.populate_array(row, data=data, meminfo=None, **layout)
+        return row._getvalue()
+
+    return ROW(address, width), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _frozen(_: Any, array: Any) -> Any:
+    """A read-only view that counts no references, so the array must be used again after it."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        view = context.make_array(array)(context, builder, values[0])
+        view.meminfo = view.meminfo.type(None)
+        return view._getvalue()
+
+    return array.copy(readonly=True)(array), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def call_loop(_: Any, address: Any, arguments: Any) -> Any:
+    """Call the compiled loop at `address`. What it raises, the caller raises."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        convention = context.call_conv
+        kind = ir.PointerType(convention.get_function_type(types.none, ARGUMENTS))
+        loop, given = builder.inttoptr(values[0], kind), cgutils.unpack_tuple(builder, values[1])
+        status, _ = convention.call_function(builder, loop, types.none, ARGUMENTS, given)
+        with cgutils.if_unlikely(builder, status.is_error):
+            convention.return_status_propagate(builder, status)
+
+    return types.void(address, types.Tuple(ARGUMENTS)), generate

@@ -1,0 +1,105 @@
+"""Rows that stay where they are, in their own dtype, and are widened only as they are read."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from knnlab.arrays import Array, RowView
+from knnlab.plugins.returns import read_only
+from knnlab.search.index import KEPT_DTYPES
+from knnlab.search.machine.jit import kernel
+from knnlab.search.machine.lanes import I32, Value, at
+
+
+class Table:
+    """Row i is `base[rows[i]]`, or `base[i]` where `rows` is None. Indexing gives float64 rows."""
+
+    def __init__(self, base: Array, rows: Array | None = None) -> None:
+        self.base, self.rows = base, rows
+        self.shape = len(base if rows is None else rows), base.shape[1]
+
+    @classmethod
+    def of(cls, values: Array | RowView) -> "Table":
+        """A table over `values`, which are copied only if their dtype or layout is unusual."""
+        if isinstance(values, RowView) and _is_usable(values.base):
+            rows = np.ascontiguousarray(values.rows, np.int64)
+            if len(rows) and not 0 <= rows.min() <= rows.max() < len(values.base):
+                rows = np.arange(len(values.base))[rows]  # NumPy's meaning, or its error
+            return cls(np.asarray(values.base), rows)
+        array = np.asarray(values)
+        if not _is_usable(array):
+            array = np.array(
+                array, array.dtype if array.dtype in KEPT_DTYPES else np.float64, order="C"
+            )
+        return cls(array)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, positions: slice | Array) -> Array:
+        stored = self.stored(positions)
+        if stored.dtype != np.float16:
+            return np.asarray(stored, np.float64)
+        wide = np.empty(stored.shape)  # NumPy converts float16 one value at a time
+        _widen(read_only(stored.view(np.uint16)), wide)
+        return wide
+
+    def stored(self, positions: slice | Array) -> Array:
+        """The rows at these positions, in their own dtype."""
+        chosen = positions if self.rows is None else self.rows[positions]
+        return self.base[chosen] if isinstance(chosen, slice) else self.base.take(chosen, axis=0)
+
+    def view(self, positions: slice | Array) -> "Table":
+        """The rows at these positions, without a copy."""
+        if self.rows is not None:
+            return Table(self.base, self.rows[positions])
+        if isinstance(positions, slice):
+            return Table(self.base[positions])
+        return Table(self.base, positions)
+
+    @property
+    def nbytes(self) -> int:
+        return self.shape[0] * self.shape[1] * self.base.itemsize
+
+    @property
+    def element(self) -> Any:
+        """A value of the type that compiled code reads. Numba has no float16, so that is uint16."""
+        return np.uint16(0) if self.base.dtype == np.float16 else self.base.dtype.type(0)
+
+
+def _is_usable(array: Array) -> bool:
+    return array.dtype in KEPT_DTYPES and array.flags.c_contiguous and array.flags.aligned
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def widened(_: Any, value: Any) -> Any:
+    """A table's finite value as a float64. A uint16 is taken for the bits of a float16."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Value:
+        if value == types.uint16:
+            return builder.fpext(_half_to_single(builder, values[0]), ir.DoubleType())
+        return context.cast(builder, values[0], value, types.float64)
+
+    return types.float64(value), generate
+
+
+def _half_to_single(b: Any, half: Value) -> Value:
+    """In integer steps, since LLVM's own conversion needs a library on older processors."""
+    single = ir.FloatType()
+    bits = b.zext(half, I32)
+    sign = b.shl(b.and_(bits, I32(0x8000)), I32(16))
+    size = b.and_(bits, I32(0x7FFF))
+    normal = b.add(b.shl(size, I32(13)), I32((127 - 15) << 23))  # the exponents' biases differ
+    subnormal = b.bitcast(b.fmul(b.sitofp(size, single), single(2.0**-24)), I32)
+    unsigned = b.select(b.icmp_signed("<", size, I32(0x400)), subnormal, normal)
+    return b.bitcast(b.or_(sign, unsigned), single)
+
+
+@kernel
+def _widen(stored: Array, wide: Array) -> None:
+    source, target = at(stored, 0), at(wide, 0)
+    for i in range(stored.size):
+        target[i] = widened(source[i])

@@ -1,0 +1,98 @@
+"""Choose among the fast methods, by what they turn out to cost.
+
+Queries are offered to the tree, and then to scans from coarse to fine. Each method answers for as
+long as it is cheaper than the next one would be, and passes the rest on. A method is built once
+the queries that reach it would repay that. All give the same answers.
+"""
+
+import math
+import os
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from knnlab.arrays import Array
+from knnlab.plugins.plugin import Step
+from knnlab.search.machine.keys import BYTES
+from knnlab.search.machine.table import Table
+from knnlab.search.methods import scan, tree
+from knnlab.search.methods.plain import pair_cost
+from knnlab.search.methods.quantiser import byte_blur
+from knnlab.search.methods.shortlist import settling_cost
+from knnlab.search.methods.top_k import Request
+
+NARROW = 6  # up to this many columns, a tree prunes well whatever the rows
+WIDE = 48  # from this many on, bytes save enough to be considered
+
+
+@dataclass
+class Option:
+    """A method that may be built."""
+
+    dtype: Any  # of a scan; the tree has none
+    method: tree.Tree | scan.Scan | None = None
+    arrived: int = 0  # queries so far
+
+
+class Selector:
+    def __init__(self, reference: Table, distance: Step, p: float) -> None:
+        self.reference, self.distance, self.p = reference, distance, p
+        dtypes: list[Any] = [None]
+        if p == 2 and BYTES and reference.shape[1] >= WIDE:
+            self.blur = byte_blur(reference, distance)
+            dtypes.append(np.int8)
+        if p == 2:
+            dtypes.append(np.int16)
+        self.options = [Option(dtype) for dtype in (*dtypes, np.float32)]
+        self._locks: dict[int, threading.Lock] = {}  # by process: a fork may copy a held lock
+
+    @property
+    def nbytes(self) -> int:
+        return sum(option.method.nbytes for option in self.options if option.method)
+
+    def search(self, request: Request, numbers: Array, coming: int) -> Array:
+        """Answer the queries with these `numbers` that are worth it, and return the others.
+
+        `coming` more are expected in later calls.
+        """
+        share = coming / len(numbers)
+        for option in self.options:
+            repaid, budget = self._terms(option, request.k)
+            if repaid == math.inf:
+                continue
+            with self._locks.setdefault(os.getpid(), threading.Lock()):
+                option.arrived += len(numbers)
+                demand = option.arrived + share * len(numbers)
+                if demand > (option.method.outgrown if option.method else repaid):
+                    option.method = self._build(option, demand)
+            if option.method:
+                option.method.search(request, numbers, budget)
+                numbers = numbers[~request.done[numbers]]
+                if not len(numbers):
+                    break
+        return numbers
+
+    def _build(self, option: Option, demand: float) -> tree.Tree | scan.Scan:
+        if option.dtype:
+            return scan.Scan(self.reference, self.distance, self.p, option.dtype, demand)
+        return tree.Tree(self.reference, self.distance, self.p)
+
+    def _terms(self, option: Option, k: int) -> tuple[float, float]:
+        """How many queries repay building this method, and the cycles that one may cost on it."""
+        size, width = self.reference.shape
+        keys, settling = scan.keys_cost(size, width, self.p == 2), settling_cost(width, k)
+        if option.dtype is None:
+            building = tree.build_cost(size, width)
+            if width <= NARROW and size > k * 2**width:  # else the nearest are in every branch
+                return building / (2 * keys + settling), keys + 2 * settling
+            # Rows that a wide tree can prune, the scan's pivots prune too, if not so far. And the
+            # tree may prune nothing, so only a small share of the work is risked on it.
+            return 30 * building / keys, keys / 8 + settling
+        # A coarse scan may spend on measuring what it saves on keys.
+        repaid = scan.build_cost(size, width) / (size * pair_cost(width))
+        if option.dtype == np.int8:
+            surplus = k * math.expm1(min(self.blur, 20)) * pair_cost(width)
+            return (repaid if surplus < keys / 4 else math.inf), keys / 3 + 2 * settling
+        return repaid, (keys + 4 * settling if option.dtype == np.int16 else math.inf)

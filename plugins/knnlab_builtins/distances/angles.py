@@ -1,0 +1,83 @@
+"""Distances by the angle between two rows, which ignore their lengths."""
+
+import math
+
+import numpy as np
+
+from knnlab import Array
+from knnlab_builtins.distances.norms import HUGE, TINY, column_sum
+
+
+def cosine(a: Array, b: Array) -> float:
+    """1 - cos(angle between the rows). A row of zeros is at 1 from every row."""
+    ab = column_sum(_product, a, b)
+    aa = column_sum(_product, a, a)
+    bb = column_sum(_product, b, b)
+    if not (TINY < aa < HUGE and TINY < bb < HUGE):
+        ab, aa, bb = _products(a, b, _unit_scale(a), _unit_scale(b), False)
+    return _one_minus_cosine(ab, aa, bb)
+
+
+def correlation(a: Array, b: Array) -> float:
+    """1 - Pearson's r of the two rows. A constant row is at 1 from every row."""
+    ab, aa, bb = _products(a, b, 1.0, 1.0, True)
+    if not (TINY < aa < HUGE and TINY < bb < HUGE):
+        ab, aa, bb = _products(a, b, _unit_scale(a), _unit_scale(b), True)
+    return _one_minus_cosine(ab, aa, bb)
+
+
+def _product(x: float, y: float) -> float:
+    return x * y
+
+
+def _one_minus_cosine(ab: float, aa: float, bb: float) -> float:
+    distance = 1.0 - ab / math.sqrt(aa * bb) if aa and bb else 1.0
+    return 0.0 if distance < 0 else distance
+
+
+def _products(
+    a: Array, b: Array, scale_a: float, scale_b: float, centred: bool
+) -> tuple[float, float, float]:
+    """a·b, a·a and b·b, after scaling each row and, if `centred`, taking off its mean."""
+    # Centring starts from the first value, so a constant row gives exact zeros.
+    first_a = first_b = mean_a = mean_b = ab = aa = bb = 0.0
+    if centred:
+        first_a, first_b = a[0] * scale_a, b[0] * scale_b
+        for i in range(len(a)):
+            mean_a += a[i] * scale_a - first_a
+            mean_b += b[i] * scale_b - first_b
+        mean_a, mean_b = mean_a / len(a), mean_b / len(a)
+    for i in range(len(a)):
+        x = a[i] * scale_a - first_a - mean_a
+        y = b[i] * scale_b - first_b - mean_b
+        ab += x * y
+        aa += x * x
+        bb += y * y
+    return ab, aa, bb
+
+
+def _unit_scale(a: Array) -> float:
+    """A power of two that brings the largest value near 1."""
+    largest = 1e-300
+    for i in range(len(a)):
+        largest = abs(a[i]) if abs(a[i]) > largest else largest
+    return math.ldexp(1.0, -math.frexp(largest)[1])
+
+
+def directions(rows: Array) -> Array:
+    """The rows, scaled to length 1. A row of zeros has no direction, and becomes NaN."""
+    with np.errstate(all="ignore"):
+        squares = np.einsum("ij,ij->i", rows, rows)
+        units: Array = rows * (1 / np.sqrt(squares))[:, None]
+        extreme = (squares <= TINY) | (squares >= HUGE)
+        if extreme.any():
+            scaled = rows[extreme] / np.abs(rows[extreme]).max(axis=1, keepdims=True)
+            units[extreme] = scaled / np.linalg.norm(scaled, axis=1, keepdims=True)
+    return units
+
+
+def centred_directions(rows: Array) -> Array:
+    """The directions of the rows, once each has lost its own mean."""
+    with np.errstate(all="ignore"):
+        shifted = rows - rows[:, :1]
+        return directions(shifted - shifted.mean(axis=1, keepdims=True))
