@@ -1,12 +1,15 @@
-"""Held-out error of `knnlab init` then `run`, beside tuned scikit-learn k-NN and boosting.
+"""Held-out error and time of `knnlab init`, `run` and predicting, beside default CatBoost.
 
-python benchmarks/accuracy.py [TABLE ...] [--peers FILE] [--noise COLUMNS]
+python benchmarks/accuracy.py [TABLE | suite | others ...] [--splits N] [--data FOLDER]
+                              [--catboost FILE] [--retime] [--million]
+
+It prints the tables of docs/accuracy.md.
 """
 
 import argparse
 import json
+import resource
 import time
-import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,181 +19,244 @@ tune_blas()
 
 import numpy as np
 import pandas as pd
-from sklearn import compose, ensemble, impute, model_selection, neighbors, pipeline
-from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
+from sklearn import metrics
 
 import knnlab
-from knnlab.data.screen import unfit
 from knnlab.draft.write import write_spec
 from knnlab.io.infer import type_columns
 from knnlab.io.load import load_table
 from knnlab.notices import collecting
 from knnlab.plugins.discovery import load_registry
 
-# name: (file, target). The halves were fixed before any result was seen, and every constant and
-# grid was chosen on the development half alone.
-TABLES = {
-    ("regression", "development"): {
-        "california": ("california/housing.csv", "median_house_value"),
-        "abalone": ("abalone/abalone.data", "c9"),
-        "red-wine": ("winequality/winequality-red.csv", "quality"),
-        "autompg": ("autompg/auto-mpg.data", "c1"),
-    },
-    ("regression", "held out"): {
-        "ccpp": ("ccpp/Folds5x2_pp.xlsx", -1),
-        "white-wine": ("winequality/winequality-white.csv", "quality"),
-        "penguin-mass": ("penguins/penguins.csv", "body_mass_g"),
-        "cpu": ("weka/cpu.with.vendor.arff", -1),
-        "synthetic": ("synthetic/synthetic_train_200.txt", -1),
-    },
-    ("classification", "development"): {
-        "adult": ("adult/adult.data", -1),
-        "optdigits": ("optdigits/optdigits.tra", -1),
-        "hypothyroid": ("weka/hypothyroid.arff", -1),
-        "vowel": ("vowel/vowel-training_set.csv", "y"),
-        "titanic": ("titanic/train.csv", "Survived"),
-        "wdbc": ("wdbc_lantz/wisc_bc_data.csv", "diagnosis"),
-    },
-    ("classification", "held out"): {
-        "letter": ("letter/letter-recognition.data", "c1"),
-        "pendigits": ("pendigits/pendigits.tra", -1),
-        "zip": ("zip/zip.train.txt.gz", "c1"),
-        "credit-g": ("weka/credit-g.arff", -1),
-        "ionosphere": ("weka/ionosphere.arff", -1),
-        "penguins": ("penguins/penguins.csv", "species"),
-        "labor": ("weka/labor.arff", -1),
-    },
+MAX_ROWS = 12_000
+# name: (file, target, task, columns that identify a row)
+OTHERS = {
+    "california": ("california/housing.csv", "median_house_value", "regression", []),
+    "abalone": ("abalone/abalone.data", -1, "regression", []),
+    "red-wine": ("winequality/winequality-red.csv", "quality", "regression", []),
+    "white-wine": ("winequality/winequality-white.csv", "quality", "regression", []),
+    "autompg": ("autompg/auto-mpg.data", 0, "regression", ["c9"]),
+    "ccpp": ("ccpp/Folds5x2_pp.xlsx", -1, "regression", []),
+    "penguin-mass": ("penguins/penguins.csv", "body_mass_g", "regression", []),
+    "cpu": ("weka/cpu.with.vendor.arff", -1, "regression", []),
+    "synthetic": ("synthetic/synthetic_train_200.txt", -1, "regression", []),
+    "adult": ("adult/adult.data", -1, "classification", []),
+    "titanic": (
+        "titanic/train.csv",
+        "Survived",
+        "classification",
+        ["PassengerId", "Name", "Ticket"],
+    ),
+    "wdbc": ("wdbc_lantz/wisc_bc_data.csv", "diagnosis", "classification", ["id"]),
+    "credit-g": ("weka/credit-g.arff", -1, "classification", []),
+    "ionosphere": ("weka/ionosphere.arff", -1, "classification", []),
+    "labor": ("weka/labor.arff", -1, "classification", []),
+    "penguins": ("penguins/penguins.csv", "species", "classification", []),
+    "hypothyroid": ("weka/hypothyroid.arff", -1, "classification", []),
+    "vowel": ("vowel/vowel-training_set.csv", "y", "classification", ["row.names"]),
+    "optdigits": ("optdigits/optdigits.tra", -1, "classification", []),
+    "pendigits": ("pendigits/pendigits.tra", -1, "classification", []),
+    "letter": ("letter/letter-recognition.data", 0, "classification", []),
+    "zip": ("zip/zip.train.txt.gz", 0, "classification", []),
 }
-KS = [1, 3, 5, 7, 10, 15, 20, 30, 50]
-HEADER = "| table | rows | knnlab | tuned k-NN | boosting | ÷ k-NN | ÷ boosting | s | k-NN s |"
-TIMED = 5000  # rows; smaller tables measure little but start-up
 
 
-def read(file, target, task):
-    """The table as a frame with the target in `y`, and without the columns that `init` drops."""
+def suite(folder):
+    index = pd.read_csv(folder / "suite" / "index.csv")
+    return {t.name: (f"suite/{t.name}.csv.gz", t.target, t.task, []) for t in index.itertuples()}
+
+
+def read(path, target, task, identifiers):
+    """The table as a frame, with the target in `y`."""
     with collecting():
-        table = load_table(DATA / file, load_registry())
+        table = load_table(path, load_registry())
         target = table.names[target] if isinstance(target, int) else target
         kinds = {target: "category" if task == "classification" else "number"}
         columns = type_columns(table, table.names, kinds)
     frame = {}
     for c in columns:
-        if c.name == target or not (unfit(c) or c.missing.all()):
+        if c.name not in identifiers and not c.missing.all():
             values = np.array([*c.levels, np.nan], object)[c.values] if c.levels else c.values
             frame["y" if c.name == target else c.name] = values
     return pd.DataFrame(frame).dropna(subset="y")
 
 
-def splits(frame):
-    """Seeded 75/25 splits: more of them for a small table, whose test part says less."""
-    for seed in range(3 if len(frame) > 2000 else 10):
-        yield model_selection.train_test_split(frame, test_size=0.25, random_state=seed)
+def split(frame, seed):
+    """Shuffle, keep at most MAX_ROWS, and train on two thirds."""
+    kept = frame.iloc[np.random.default_rng(seed).permutation(len(frame))[:MAX_ROWS]]
+    return kept[: len(kept) * 2 // 3], kept[len(kept) * 2 // 3 :]
 
 
-def tuned_knn(train, test, task):
-    numbers = train.drop(columns="y").select_dtypes("number").columns
-    words = train.columns.difference([*numbers, "y"])
-    scale = pipeline.Pipeline([("fill", impute.SimpleImputer(strategy="median")), ("scale", None)])
-    hot = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
-    encode = compose.ColumnTransformer([("numbers", scale, numbers), ("words", hot, words)])
-    regression = task == "regression"
-    knn = neighbors.KNeighborsRegressor() if regression else neighbors.KNeighborsClassifier()
-    search = model_selection.GridSearchCV(
-        pipeline.Pipeline([("encode", encode), ("knn", knn)]),
-        {
-            "encode__numbers__scale": [StandardScaler(), MinMaxScaler()],
-            "knn__n_neighbors": [k for k in KS if k < 0.75 * len(train)],
-            "knn__weights": ["uniform", "distance"],
-        },
-        scoring="neg_root_mean_squared_error" if regression else "accuracy",
-        n_jobs=-1,
-    )
-    # Class codes, since scikit-learn's fast vote is not used for text labels.
-    codes, labels = (train.y, None) if regression else pd.factorize(train.y, sort=True)
-    predicted = search.fit(train, codes).predict(test)
-    return predicted if regression else labels[predicted]
+def catboost(train, test, task):
+    """Predicted numbers, or a frame with a column of probabilities for each class."""
+    from catboost import CatBoostClassifier, CatBoostRegressor
+
+    words = list(train.drop(columns="y").select_dtypes(exclude="number"))
+    known, asked = (f.drop(columns="y").fillna(dict.fromkeys(words, "")) for f in (train, test))
+    learner = CatBoostRegressor if task == "regression" else CatBoostClassifier
+    model = learner(cat_features=words, verbose=False, allow_writing_files=False)
+    model.fit(known, train.y)
+    if task == "regression":
+        return model.predict(asked)
+    return pd.DataFrame(model.predict_proba(asked), columns=model.classes_)
 
 
-def boosting(train, test, task):
-    both = pd.concat([train, test]).drop(columns="y")
-    both = both.astype(dict.fromkeys(both.select_dtypes(exclude="number"), "category"))
-    model = getattr(
-        ensemble, f"HistGradientBoosting{'Regressor' if task == 'regression' else 'Classifier'}"
-    )
-    return model(random_state=0).fit(both[: len(train)], train.y).predict(both[len(train) :])
-
-
-def init_then_run(train, test, task):
-    with TemporaryDirectory() as folder, collecting():
-        table, spec = Path(folder, "train.csv"), Path(folder, "spec.yaml")
-        train.to_csv(table, index=False)
+def init_then_run(table, test, task):
+    """As `catboost`, but from the training rows' file, which is read within the time."""
+    spec = table.with_suffix(".yaml")
+    with collecting():
         write_spec(table, "y", spec, task)
-        return knnlab.run(spec, track=False).model.predict(test.drop(columns="y"))
-
-
-def measure(method, frame, task):
-    """Each split's error (RMSE, or the share of wrong classes) and seconds."""
-    errors, seconds = [], []
-    for train, test in splits(frame):
-        start = time.perf_counter()
-        predicted, truth = np.asarray(method(train, test, task)), test.y.to_numpy()
-        seconds.append(time.perf_counter() - start)
+        model = knnlab.run(spec, track=False).model
         if task == "regression":
-            errors.append(float(np.sqrt(np.mean((predicted - truth) ** 2))))
-        else:
-            errors.append(float(np.mean(predicted != truth)))
-    return errors, seconds
+            return model.predict(test.drop(columns="y"))
+        return pd.DataFrame(model.predict_proba(test.drop(columns="y")), columns=model.classes)
 
 
-def report(name, frame, ours, knn, boosted):
-    """Print a table's row, and return our error as a share of each peer's."""
-    errors = np.array([ours[0], knn[0], boosted[0]])
-    means = errors.mean(axis=1)
-    ratios = means[0] / means[1:]
-    noise = np.std(errors[0] - errors[1], ddof=1) / np.sqrt(errors.shape[1]) / means[1]
-    times = f"{min(ours[1]):.1f} | {min(knn[1]):.1f}" if len(frame) >= TIMED else " | "
-    shown = " | ".join(
-        f"{mean:,.0f}" if mean >= 1000 else f"{mean:#.3g}".rstrip(".") for mean in means
+def errors(truth, predicted, task):
+    """RMSE, 1 - AUC for two classes or log loss for more; and the share of wrong classes."""
+    if task == "regression":
+        return {"error": metrics.root_mean_squared_error(truth, predicted)}
+    labels = sorted({*truth, *predicted.columns})
+    shares = predicted.reindex(columns=labels, fill_value=0.0)
+    if len(labels) == 2:
+        error = 1 - metrics.roc_auc_score(truth == labels[1], shares[labels[1]])
+    else:
+        error = metrics.log_loss(truth, shares, labels=labels)
+    return {"error": error, "wrong": np.mean(shares.idxmax(axis=1).to_numpy() != truth.to_numpy())}
+
+
+def measure(method, train, test, task):
+    wall, cpu = time.perf_counter(), time.process_time()
+    predicted = method(train, test, task)
+    times = {"seconds": time.perf_counter() - wall, "cpu": time.process_time() - cpu}
+    return times | errors(test.y, predicted, task)
+
+
+def measure_knnlab(train, test, task):
+    with TemporaryDirectory() as folder:
+        table = Path(folder, "train.csv")
+        train.to_csv(table, index=False)
+        return measure(init_then_run, table, test, task)
+
+
+def measure_catboost(train, test, task, key, file, again):
+    """Its result from `file`, or else measured and added there."""
+    kept = json.loads(file.read_text()) if file and file.exists() else {}
+    if again or key not in kept:
+        kept[key] = measure(catboost, train, test, task)
+        if file:
+            file.write_text(json.dumps(kept))
+    return kept[key]
+
+
+def summary(splits):
+    """Mean errors, and the times of the quickest split."""
+    frame = pd.DataFrame(splits)
+    return frame.mean().to_dict() | frame[["seconds", "cpu"]].min().to_dict()
+
+
+def figure(value):
+    return f"{value:,.0f}" if value >= 1000 else f"{value:#.3g}".rstrip(".")
+
+
+def print_row(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def print_header(*cells):
+    print()
+    print_row(*cells)
+    print("|---" * len(cells) + "|")
+
+
+def compare(name, frame, task, arguments):
+    """Print a table's row, and return knnlab's figures over CatBoost's."""
+    ours, theirs = [], []
+    for seed in range(arguments.splits):
+        train, test = split(frame, seed)
+        again = arguments.retime and seed == 0
+        ours.append(measure_knnlab(train, test, task))
+        theirs.append(
+            measure_catboost(train, test, task, f"{name} {seed}", arguments.catboost, again)
+        )
+    ours, theirs = summary(ours), summary(theirs)
+    ratios = {key: ours[key] / theirs[key] for key in ours if ours[key] and theirs[key]}
+    classes = frame.y.nunique()
+    kind = "RMSE" if task == "regression" else "1 − AUC" if classes == 2 else "log loss"
+    print_row(
+        name,
+        f"{min(len(frame), MAX_ROWS):,} × {frame.shape[1] - 1}",
+        kind,
+        figure(ours["error"]),
+        figure(theirs["error"]),
+        f"{ratios['error']:.2f}" if "error" in ratios else "",
+        f"{ours['wrong']:.1%}, {theirs['wrong']:.1%}" if "wrong" in ours else "",
+        f"{ours['seconds']:.1f}, {theirs['seconds']:.1f}",
     )
-    versus = f"{ratios[0]:.2f} ± {noise:.2f} | {ratios[1]:.2f}"
-    print(f"| {name} | {len(frame):,} | {shown} | {versus} | {times} |", flush=True)
     return ratios
+
+
+def print_means(groups):
+    print_header("tables", "error", "won", "worst", "wrong classes", "time", "CPU time")
+    for group, ratios in groups.items():
+        means = np.exp(np.log(ratios).mean())
+        print_row(
+            group,
+            f"{means.error:.3f}",
+            f"{(ratios.error < 1).sum()} of {ratios.error.count()}",
+            f"{ratios.error.max():.2f} ({ratios.error.idxmax()})",
+            f"{means.wrong:.2f}" if "wrong" in means else "",
+            f"{means.seconds:.2f}",
+            f"{means.cpu:.2f}",
+        )
+
+
+def million():
+    """Friedman's first function, with 15 idle columns: a million rows, then 10,000 new ones."""
+    from sklearn.datasets import make_friedman1
+
+    rows, targets = make_friedman1(1_010_000, 20, noise=1.0, random_state=0)
+    frame = pd.DataFrame(rows.round(6), columns=[f"x{i}" for i in range(20)]).assign(y=targets)
+    train, test = frame[:1_000_000], frame[1_000_000:]
+    ours = measure_knnlab(train, test, "regression")
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    theirs = measure(catboost, train, test, "regression")
+    print_header("", "RMSE", "seconds", "CPU seconds")
+    for name, found in (f"knnlab, in {peak:.1f} GB", ours), ("CatBoost", theirs):
+        print_row(name, f"{found['error']:.3f}", figure(found["seconds"]), figure(found["cpu"]))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="*", help="only these")
-    parser.add_argument("--peers", type=Path, help="a JSON file that keeps the peers' results")
-    parser.add_argument("--noise", type=int, default=0, help="random columns, for knnlab alone")
+    parser.add_argument("tables", nargs="*", help="only these tables, or groups of them")
+    parser.add_argument("--splits", type=int, default=3)
+    parser.add_argument("--data", type=Path, default=DATA, help="the folder of public tables")
+    parser.add_argument("--catboost", type=Path, help="a JSON file that keeps CatBoost's results")
+    parser.add_argument("--retime", action="store_true", help="run CatBoost's first split again")
+    parser.add_argument("--million", action="store_true", help="one large generated table instead")
     arguments = parser.parse_args()
-    if unknown := set(arguments.tables).difference(*TABLES.values()):
-        parser.error(f"there is no table {min(unknown)}")
-    if not DATA.exists():
-        raise SystemExit(f"This benchmark reads public tables from {DATA}, which is absent.")
-    warnings.filterwarnings("ignore", module="sklearn")  # classes with fewer rows than folds
-    kept = arguments.peers
-    peers = json.loads(kept.read_text()) if kept and kept.exists() else {}
     print(hardware())
-    summary = {}
-    for (task, half), tables in TABLES.items():
-        if names := [name for name in tables if name in (arguments.tables or tables)]:
-            print(f"\n{task}, {half}\n\n{HEADER}\n{'|---' * 9}|")
-        for name in names:
-            frame = read(*tables[name], task)
-            if name not in peers:
-                peers[name] = [measure(peer, frame, task) for peer in (tuned_knn, boosting)]
-                if kept:
-                    kept.write_text(json.dumps(peers))
-            noise = np.random.default_rng(0).normal(size=(arguments.noise, len(frame)))
-            frame = frame.assign(**{f"noise{i}": column for i, column in enumerate(noise)})
-            ratios = report(name, frame, measure(init_then_run, frame, task), *peers[name])
-            for group in half, "both halves":
-                summary.setdefault((task, group), []).append(ratios)
-    print("\n| task | tables | ÷ k-NN | ÷ boosting | median ÷ k-NN | median ÷ boosting |")
-    print("|---" * 6 + "|")
-    for (task, group), ratios in sorted(summary.items()):
-        figures = *np.exp(np.log(ratios).mean(axis=0)), *np.median(ratios, axis=0)
-        print(f"| {task} | {group} ({len(ratios)}) |", *(f"{figure:.3f} |" for figure in figures))
+    if arguments.million:
+        return million()
+    if not arguments.data.exists():
+        parser.error(
+            f"the public tables are not in {arguments.data}. Name their folder with --data"
+        )
+    groups = {"suite": suite(arguments.data), "others": OTHERS}
+    wanted = set(arguments.tables or groups)
+    if unknown := wanted.difference(groups, *groups.values()):
+        parser.error(f"there is no table {min(unknown)}")
+    found = {}
+    for group, tables in groups.items():
+        if names := [name for name in tables if wanted & {group, name}]:
+            print_header(group, "size", "error", "knnlab", "CatBoost", "ratio", "wrong", "seconds")
+            ratios = {}
+            for name in names:
+                file, target, task, identifiers = tables[name]
+                frame = read(arguments.data / file, target, task, identifiers)
+                ratios[name] = compare(name, frame, task, arguments)
+            found[group] = pd.DataFrame(ratios).T
+    print_means(found)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Adjusters: each corrects a neighbour's target for how that row differs from the query."""
 
 from knnlab import Array, Registry
+from knnlab_builtins.additive import additive
 
 
 def none(train: Array) -> None:
@@ -9,3 +10,4 @@ def none(train: Array) -> None:
 
 def knnlab_register(registry: Registry) -> None:
     registry.adjuster(none, default=True)
+    registry.adjuster(additive)
