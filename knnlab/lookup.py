@@ -76,7 +76,7 @@ def _open(name: str | Path, folder: Path, candidate: Any = None, remedy: str = "
         message = f"{name} is not a knnlab model: it has no {saved.MANIFEST}. {remedy}"
         raise UserError(message.strip())
     try:
-        return saved.open_model(found, candidate)
+        return saved.open_model(Model, found, candidate)
     except UserError as error:
         if remedy and "damaged" in str(error):
             raise UserError(f"cannot load {name}: {error} {remedy}") from None

@@ -1,22 +1,23 @@
-"""`knnlab.run`: spec -> load -> split -> sweep -> select -> track."""
+"""`knnlab.run`: spec -> read -> split -> evaluate -> select -> report, track."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from knnlab.errors import PluginError, UserError, count
-from knnlab.notices import collecting, notice
+from knnlab import outputs
+from knnlab.errors import UserError
+from knnlab.notices import collecting
 from knnlab.spec.experiment import read_experiment
-from knnlab.tune.baseline import no_skill
-from knnlab.tune.bench import Bench
-from knnlab.tune.diagnostics import doubt_data, doubt_scores, doubt_winner
-from knnlab.tune.executor import Executor
+from knnlab.tune.checkpoints import Checkpoints
+from knnlab.tune.diagnostics import check_data
+from knnlab.tune.evaluate import Progress
+from knnlab.tune.executor import Backend, in_this_process
 from knnlab.tune.plan import make_plan
-from knnlab.tune.ranking import rank
 from knnlab.tune.result import Result
-from knnlab.tune.score import CVResult
-from knnlab.tune.tree import Progress, sweep
+from knnlab.tune.select import select
+from knnlab.tune.sweep import resumed, sweep
 
 
 def run(
@@ -25,9 +26,11 @@ def run(
     data: Any = None,
     test: Any = None,
     overrides: Sequence[str] = (),
+    output: str | Path | None = None,
     track: bool = True,
     tracking_uri: str | None = None,
     resume: bool = False,
+    checkpoint: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
     on_notice: Callable[[str], None] | None = None,
@@ -36,49 +39,57 @@ def run(
     """Run the sweep that `spec`, a YAML file or a dict, describes.
 
     `data` and `test` are frames that replace the spec's tables. `overrides` are as for `--set`.
+    `output` is a folder for the model and the report. With `checkpoint`, a sweep that is not
+    tracked can be resumed too.
     """
-    if not track and (resume or tracking_uri):
-        raise UserError("resuming and a tracking URI both need tracking. Leave it on.")
+    if tracking_uri and not track:
+        raise UserError("a tracking URI needs tracking. Leave it on.")
     with collecting(on_notice) as notices, ExitStack() as stack:
         plan = make_plan(read_experiment(spec, overrides), data, test)
-        doubt_data(plan)
-        bench = Bench(plan)
-        executor, tracker = Executor(bench), None
+        check_data(plan)
+        folder = None if output is None else Path(output).expanduser()
+        if folder:
+            outputs.check_folder(plan, folder)
+
+        tracker = None
         if track:
             from knnlab.tracking.tracker import tracking
 
             tracker = stack.enter_context(tracking(plan, tracking_uri))
-        done = tracker.resume() if tracker and resume else []
-        todo = sorted(set(range(len(plan.grid))) - {outcome.index for outcome in done})
-        if workers is not None or scheduler:
-            from knnlab.tune.cluster import cluster
+        checkpoints = tracker.checkpoints if tracker else Checkpoints(Path.cwd())
+        done = resumed(plan, checkpoints, tracker.resume() if tracker else ()) if resume else []
 
-            executor = stack.enter_context(cluster(plan, workers, scheduler))
-        for outcome in sweep(bench, todo, executor, on_progress):
-            done.append(outcome)
-            if tracker:
-                tracker.record(outcome)
-        result = _select(bench, sorted(done, key=lambda outcome: outcome.index), notices)
-        if tracker:
-            tracker.crown(result)
-        bench.release()
+        results = sweep(
+            plan,
+            done,
+            checkpoints if track or resume or checkpoint else None,
+            _backend(stack, workers, scheduler),
+            on_progress,
+            tracker.record if tracker else None,
+        )
+        result = select(plan, results, notices)
+
+        result.run_ids = tracker.record_winner(result) if tracker else {}
+        if folder:
+            outputs.write_outputs(result, folder, stays=True)
+            result.report = str(folder / outputs.REPORT)
+        elif tracker:
+            folder = Path(stack.enter_context(TemporaryDirectory()))
+            outputs.write_outputs(result, folder, stays=False)
+        if tracker and folder:
+            tracker.finish(result, folder)
+
+        if track or resume:
+            checkpoints.remove_old()
+        elif checkpoint:
+            checkpoints.remove_own()
+        plan.fold_cache.free_matrices()
     return result
 
 
-def _select(bench: Bench, outcomes: list[CVResult], notices: list[str]) -> Result:
-    plan = bench.plan
-    failures = [outcome.error for outcome in outcomes if outcome.error]
-    if not (standings := rank(plan, outcomes)):
-        if failures:
-            raise PluginError(failures[0])
-        raise plan.experiment.document.error(
-            ("scorers",),
-            f"{plan.scorers[plan.scorer].plugin} is NaN for every candidate, so it cannot choose. "
-            "Put another scorer first, or use larger folds.",
-        )
-    if failures:
-        notice(f"{count(len(failures), 'configuration')} of {len(outcomes):,} failed.")
-    baseline = no_skill(plan, standings[0])
-    doubt_scores(plan, outcomes)
-    doubt_winner(plan, standings[0], baseline)
-    return Result(bench, outcomes, standings, baseline, notices)
+def _backend(stack: ExitStack, workers: int | None, scheduler: str | None) -> Backend:
+    if workers is None and not scheduler:
+        return in_this_process
+    from knnlab.tune.cluster import cluster
+
+    return stack.enter_context(cluster(workers, scheduler))

@@ -20,8 +20,8 @@ from knnlab.data.roles import load_training
 from knnlab.errors import UserError
 from knnlab.model.explain import Explanation
 from knnlab.model.model import Model
-from knnlab.model.recipe import Recipe
-from knnlab.pipeline.config import expand
+from knnlab.model.recipe import Member, Recipe
+from knnlab.pipeline.grid import expand
 from knnlab.plugins.plugin import Function, Task
 from knnlab.spec.experiment import read_experiment
 
@@ -88,7 +88,7 @@ class _KNN(BaseEstimator):  # type: ignore[misc]
             raise UserError("an estimator is one candidate. Sweep with knnlab.run or GridSearchCV.")
         if (k := experiment.spec.k[0]) > len(targets):
             raise UserError(f"k={k} needs as many rows, and n_samples = {len(targets)}.")
-        self.model_ = Model(Recipe.of(experiment, grid[0], k), train)
+        self.model_ = Model(Recipe.of(experiment, Member(grid[0], k)), train)
         return self
 
     def _spec(self, target: str, task: Task) -> tuple[dict[str, Any], list[tuple[str, Function]]]:
@@ -149,10 +149,10 @@ class KNNClassifier(ClassifierMixin, _KNN):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> Array:
         X = self._checked(X)
-        answers = self.model_.answer(self.model_.read(X), shares=True)
+        answers = self.model_.answer(self.model_.read(X), probabilities=True)
         # scikit-learn takes the first largest probability to be the prediction, so in a tied vote
         # the winner gains the last bit.
-        shares = np.asarray(answers.shares)
-        tied = np.flatnonzero(shares.argmax(axis=1) != answers.values)
-        shares[tied, answers.values[tied]] = np.nextafter(shares[tied].max(axis=1), 1)
-        return shares
+        probabilities = np.asarray(answers.probabilities)
+        tied = np.flatnonzero(probabilities.argmax(axis=1) != answers.values)
+        probabilities[tied, answers.values[tied]] = np.nextafter(probabilities[tied].max(axis=1), 1)
+        return probabilities

@@ -14,17 +14,18 @@ from knnlab.data.folds import split
 from knnlab.io.column import Column
 from knnlab.io.load import load_table
 from knnlab.io.table import Table
+from knnlab.pipeline.adjust import Adjustment, fit_on_raw_rows, raw_matrix
 from knnlab.pipeline.aggregate import aggregate
+from knnlab.pipeline.config import Rules
 from knnlab.pipeline.encode import Encoding
 from knnlab.pipeline.near import Near
-from knnlab.pipeline.transform import learn, transformed
+from knnlab.pipeline.transform import apply_transform, fit_transform
 from knnlab.plugins import returns
-from knnlab.plugins.discovery import Source
 from knnlab.plugins.options import steps
 from knnlab.plugins.plugin import Step
 from knnlab.plugins.registry import Registry
+from knnlab.plugins.source import Source
 from knnlab.search.index import build_index
-from knnlab.search.reference import Reference
 
 _ROWS, _K = 120, 7
 _LABELS = "a", "b", "c"
@@ -49,7 +50,7 @@ def check_plugins(
     (source if callable(source) else source.knnlab_register)(registry)
     for plugin in registry.plugins:
         written = {plugin.name: (options or {}).get(plugin.name)}
-        for step in steps(registry, plugin.kind, written, plugin.task):
+        for step in steps(registry, plugin.kind, written, plugin.use):
             if plugin.kind == "loader":
                 _check_loader(step, registry, (files or {}).get(plugin.name))
                 continue
@@ -68,9 +69,12 @@ def _sample(task: str, width: int) -> Dataset:
     return Dataset(Table("the sample", [], []), np.arange(_ROWS), features, target)
 
 
-def _encoded(data: Dataset) -> Reference:
-    rows = np.column_stack([column.values for column in data.features])
-    return Reference(rows, tuple(column.name for column in data.features))
+def _rows(data: Dataset) -> Array:
+    return raw_matrix(data.features, data.rows)
+
+
+def _columns(data: Dataset) -> tuple[str, ...]:
+    return tuple(column.name for column in data.features)
 
 
 def _require(holds: Any, step: Step, rule: str) -> None:
@@ -109,27 +113,47 @@ def _check_encoder(step: Step, data: Dataset) -> None:
     if step.plugin.accepts == "categorical":
         column = Column(column.name, "category", np.arange(_ROWS) % 4 - 1, _LABELS, ordered=True)
     data = replace(data, features=[column])
-    first, second = (Encoding(data, data.rows[20:], {column.name: step}, 0) for _ in range(2))
+    train = data.rows[20:], data.targets[20:]
+    first, second = (Encoding(data, *train, {column.name: step}, Rules()) for _ in range(2))
     _require(
         np.array_equal(first(data, data.rows), second(data, data.rows)), step, "must be repeatable"
     )
     _check_rowwise(step, lambda rows: first(data, rows))
 
 
+def _check_adjuster(step: Step, data: Dataset) -> None:
+    fits = [fit_on_raw_rows(step, data, data.rows, data.targets, 0) for _ in range(2)]
+    if fits[0] is None:
+        return
+    first, second = (Adjustment(step, fit, data, data.rows, data.targets) for fit in fits)
+    effects = first.effects(data, data.rows)
+    _require(np.array_equal(effects, second.effects(data, data.rows)), step, "must be repeatable")
+    totals = first.totals(data, data.rows)
+    _require(np.allclose(totals, effects.sum(axis=1)), step, "must give a `total` of its effects")
+    _check_rowwise(step, lambda rows: first.effects(data, rows))
+
+
+def _check_baseline(step: Step, data: Dataset) -> None:
+    estimator = fit_on_raw_rows(step, data, data.rows, data.targets, 0)
+    _require(hasattr(estimator, "predict"), step, "must return a fitted estimator")
+    returns.finite(step, step.guard(estimator.predict, _rows(data)), (_ROWS,))
+
+
 def _check_transform(step: Step, data: Dataset) -> None:
-    encoded = _encoded(data)
-    first, second = (
-        transformed(encoded, step, learn(step, encoded, data, data.rows, 0)) for _ in range(2)
-    )
-    _require(np.array_equal(first.rows, second.rows), step, "must be repeatable")
-    _check_rowwise(step, lambda rows: first.place(encoded.rows[rows]))
+    encoded = _rows(data)
+    context = {"targets": data.targets, "labels": data.labels, "columns": _columns(data), "seed": 0}
+    fits = [fit_transform(step, encoded, data.rows, residuals=None, **context) for _ in range(2)]
+    first, second = (apply_transform(step, learned, encoded) for learned in fits)
+    _require(np.array_equal(first, second), step, "must be repeatable")
+    _check_rowwise(step, lambda rows: apply_transform(step, fits[0], encoded[rows]))
 
 
 def _check_distance(step: Step, data: Dataset) -> None:
-    encoded = _encoded(data)
-    fitted = encoded.fitted_for(step)
-    _check_rowwise(step, lambda rows: fitted.place(encoded.rows[rows]))
-    rows = fitted.rows
+    rows = encoded = _rows(data)
+    if step.plugin.fit:
+        apply = returns.fitted_distance(step, encoded, _columns(data))
+        _check_rowwise(step, lambda some: returns.mapped_rows(step, apply, encoded[some]))
+        rows = returns.mapped_rows(step, apply, encoded)
     measured = [[step(query, row) for row in rows] for query in rows[:20]]
     plain = returns.finite(step, measured, (20, _ROWS))
     _require((plain >= 0).all(), step, "must not be negative")
@@ -143,7 +167,7 @@ def _check_distance(step: Step, data: Dataset) -> None:
 
 
 def _check_aggregator(step: Step, data: Dataset) -> None:
-    rows = _encoded(data).rows
+    rows = _rows(data)
     distances = np.linalg.norm(rows[:, None] - rows, axis=2)
     found = np.argsort(distances, axis=1)[:, : _K + 1]  # each query has an exact match
     found[::2] = np.argsort(distances, axis=1)[::2, 1 : _K + 2]  # except these
@@ -155,7 +179,9 @@ def _check_aggregator(step: Step, data: Dataset) -> None:
 
     def answers(some: Near, ks: list[int]) -> Array:
         predictions = aggregate(step, some, np.array([ks]), "nearest", True)
-        return predictions.values if predictions.shares is None else predictions.shares
+        return (
+            predictions.values if predictions.probabilities is None else predictions.probabilities
+        )
 
     ks = list(range(1, _K + 1))
     alone = [answers(near.cut(k), [k])[0] for k in ks]
@@ -166,10 +192,15 @@ def _check_aggregator(step: Step, data: Dataset) -> None:
 
 
 def _check_scorer(step: Step, data: Dataset) -> None:
+    positive = None
+    if "positive_class" in step.plugin.asks and data.labels:
+        two = replace(data.target, values=data.targets % 2, levels=_LABELS[:2])
+        data, positive = replace(data, target=two), 1
+
     def score(rows: Array, predicted: Array) -> float:
         given = np.eye(len(data.labels))[predicted] if step.plugin.probabilities else predicted
-        found = step(data.targets[rows], given[rows], labels=data.labels)
-        return float(returns.finite(step, found, ()))
+        found = step(data.targets[rows], given[rows], labels=data.labels, positive_class=positive)
+        return float(returns.finite(step, found, (_ROWS,) if step.plugin.per_row else ()).mean())
 
     wrong = np.roll(data.targets, 1)
     perfect, poor = score(data.rows, data.targets), score(data.rows, wrong)
@@ -181,6 +212,8 @@ def _check_scorer(step: Step, data: Dataset) -> None:
 _CHECKS = {
     "splitter": _check_splitter,
     "encoder": _check_encoder,
+    "adjuster": _check_adjuster,
+    "baseline": _check_baseline,
     "transform": _check_transform,
     "distance": _check_distance,
     "aggregator": _check_aggregator,

@@ -13,8 +13,20 @@ import knnlab
 
 # Each may import only from those before it.
 LAYERS = [
-    *("arrays", "errors", "notices", "shell", "text", "plugins", "spec", "pointer", "io", "search", "data"),
-    *("pipeline", "model", "tune", "report", "tracking", "draft", "runner", "lookup"),
+    *(
+        "arrays",
+        "errors",
+        "notices",
+        "shell",
+        "text",
+        "plugins",
+        "spec",
+        "pointer",
+        "io",
+        "search",
+        "data",
+    ),
+    *("pipeline", "model", "tune", "report", "outputs", "tracking", "draft", "runner", "lookup"),
     *("sklearn", "testing", "cli", "__main__"),
 ]
 

@@ -22,6 +22,7 @@ app.command()(run.run)
 app.command()(ui.ui)
 app.command()(predict.predict)
 app.command()(explain.explain)
+app.command()(predict.neighbors)
 app.command()(plugins.plugins)
 app.command()(plugins.schema)
 

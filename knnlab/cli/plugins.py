@@ -45,7 +45,8 @@ def schema(file: Extra = None) -> None:
 
 
 def _registry(file: Path | None) -> "Registry":
-    from knnlab.plugins.discovery import Source, load_registry
+    from knnlab.plugins.discovery import load_registry
+    from knnlab.plugins.source import Source
     from knnlab.spec.experiment import read_experiment
 
     with terminal.working():

@@ -1,6 +1,7 @@
-"""`knnlab predict`."""
+"""`knnlab predict` and `knnlab neighbors`: the commands that write a table."""
 
 import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,6 +16,51 @@ from knnlab.notices import notice
 if TYPE_CHECKING:
     from knnlab.model.model import Model
 
+Output = Annotated[
+    Path | None, Option("--output", "-o", help="A .csv or .parquet file. Default: stdout.")
+]
+
+
+def predict(
+    model: ModelName,
+    table: Annotated[Path | None, Argument(help="The rows to predict.")] = None,
+    output: Output = None,
+    interval: Annotated[
+        float | None, Option(help="Add bounds that hold this share of true values, such as 0.9.")
+    ] = None,
+    held_out: Annotated[
+        bool, Option("--held-out", help="Predict the training rows, each without its own fold.")
+    ] = False,
+    loader: Loader = None,
+    tracking_uri: TrackingUri = None,
+) -> None:
+    """Write a table's rows with a prediction for each."""
+    if held_out == (table is not None):
+        raise UserError("give either a table to predict, or --held-out for the training rows.")
+    _check_output(output, table)
+    with terminal.working():
+        fitted = open_model(model, loader, tracking_uri)
+    parts = _predicted(fitted, table, interval) if table else _held_out(fitted, interval)
+    _write(parts, output, "prediction")
+
+
+def neighbors(
+    model: ModelName,
+    table: Annotated[
+        Path | None, Argument(help="Default: the training rows, each with itself left out.")
+    ] = None,
+    output: Output = None,
+    loader: Loader = None,
+    tracking_uri: TrackingUri = None,
+) -> None:
+    """Write the neighbours of a table's rows, one to a line."""
+    from knnlab.model.export import neighbour_tables
+
+    _check_output(output, table)
+    with terminal.working():
+        fitted = open_model(model, loader, tracking_uri)
+    _write(neighbour_tables(fitted, table), output, "neighbour")
+
 
 def open_model(model: str, loader: str | None, tracking_uri: str | None) -> "Model":
     from knnlab.spec.document import parse
@@ -25,52 +71,62 @@ def open_model(model: str, loader: str | None, tracking_uri: str | None) -> "Mod
     return fitted
 
 
-def predict(
-    model: ModelName,
-    table: Annotated[Path, Argument(help="The rows to predict.")],
-    output: Annotated[
-        Path | None, Option("--output", "-o", help="A .csv or .parquet file. Default: stdout.")
-    ] = None,
-    interval: Annotated[
-        float | None, Option(help="Add bounds that hold this share of true values, such as 0.9.")
-    ] = None,
-    loader: Loader = None,
-    tracking_uri: TrackingUri = None,
-) -> None:
-    """Write a table's rows with a prediction for each."""
+def _check_output(output: Path | None, table: Path | None) -> None:
+    if output is None:
+        return
+    if output.is_dir() or output.suffix.lower() not in (".csv", ".txt", ".parquet", ""):
+        raise UserError(f"cannot write {output}: give a .csv or a .parquet file.")
+    if table and output.resolve() == table.resolve():
+        raise UserError(f"{output} is the input. Write to another file.")
+
+
+def _predicted(model: "Model", table: Path, interval: float | None) -> Iterator[Any]:
+    from knnlab.model.flags import TRAINING_ROW
+
+    flagged = repeated = 0
+    for rows in model.read_chunks(table):
+        added, written = model.columns_for(rows, interval), rows.table.written()
+        flags = added["flags"][added["flags"] != ""]
+        flagged += len(flags)
+        repeated += sum(TRAINING_ROW in text for text in flags)
+        yield _joined(list(zip(written.column_names, written.columns, strict=True)), added)
+    if flagged:
+        notice(f"The column `flags` gives reasons to doubt {count(flagged, 'prediction')}.")
+    if repeated:
+        notice(
+            f"The model was trained on {count(repeated, 'row')} of this table, and so has seen "
+            "their targets. `knnlab predict MODEL --held-out` predicts training rows fairly."
+        )
+
+
+def _held_out(model: "Model", interval: float | None) -> Iterator[Any]:
+    yield _joined(*model.held_out_columns(interval))
+
+
+def _joined(given: list[tuple[str, Any]], added: dict[str, Any]) -> Any:
+    import pyarrow as pa
+
+    from knnlab.model.model import side_by_side
+
+    columns = side_by_side(given, added)
+    for (name, _), written in zip(given, columns, strict=False):
+        if written != name:
+            notice(f"The input's own column {name!r} is written as {written!r}.")
+    return pa.table(columns)
+
+
+def _write(parts: Iterable[Any], output: Path | None, noun: str) -> None:
+    import pyarrow as pa
     import pyarrow.parquet
 
     from knnlab.io.write import whole_file, write_csv
 
-    if output and (
-        output.is_dir() or output.suffix.lower() not in (".csv", ".txt", ".parquet", "")
-    ):
-        raise UserError(f"cannot write {output}: give a .csv or a .parquet file.")
-    if output and output.resolve() == table.resolve():
-        raise UserError(f"{output} is the input. Write the predictions to another file.")
     with terminal.working():
-        fitted = open_model(model, loader, tracking_uri)
-        rows = fitted.read(table)
-        added = fitted.columns_for(rows, interval)
-    if flagged := int((added["flags"] != "").sum()):
-        notice(f"The column `flags` gives reasons to doubt {count(flagged, 'prediction')}.")
-    joined = _joined(rows.table.written(), added)
+        joined = pa.concat_tables(parts)
     if output is None:
         write_csv(joined, sys.stdout.buffer)
         return
     with whole_file(output) as file:
         parquet = output.suffix.lower() == ".parquet"
         (pyarrow.parquet.write_table if parquet else write_csv)(joined, file)
-    terminal.err.print(terminal.text(f"Wrote {count(len(rows), 'prediction')} to {output}."))
-
-
-def _joined(written: Any, added: dict[str, Any]) -> Any:
-    import pyarrow as pa
-
-    names = written.column_names
-    for index, name in enumerate(names):
-        if name in added:
-            while names[index] in added or names.count(names[index]) > 1:
-                names[index] = f"input_{names[index]}"
-            notice(f"The input's own column {name!r} is written as {names[index]!r}.")
-    return pa.table([*written.columns, *map(pa.array, added.values())], [*names, *added])
+    terminal.err.print(terminal.text(f"Wrote {count(len(joined), noun)} to {output}."))

@@ -52,14 +52,7 @@ def make_folds(
             raise UserError("without validation there is only `data.test` to choose on. Add one.")
     if not pairs:
         notice("The winner is chosen on the test table, so its test score is optimistic.")
-    folds = []
-    for train, queries in pairs:
-        places = np.full(len(data), -1)
-        places[train] = 0
-        train = tie_order(data, np.flatnonzero(places == 0), spec.ties)
-        places[train] = np.arange(len(train))
-        own = places[queries]
-        folds.append(Fold("cv", train, queries, own if own.max() >= 0 else None))
+    folds = [make_fold(data, train, queries, spec.ties) for train, queries in pairs]
     _notice_absent_levels(data, folds)
     everything = tie_order(data, np.arange(len(data)), spec.ties)
     if test is not None:
@@ -73,6 +66,15 @@ def make_folds(
             f"the largest k is {largest}. Lower k, or train on more rows.",
         )
     return folds
+
+
+def make_fold(data: Dataset, train: Array, queries: Array, ties: str) -> Fold:
+    places = np.full(len(data), -1)
+    places[train] = 0
+    train = tie_order(data, np.flatnonzero(places == 0), ties)
+    places[train] = np.arange(len(train))
+    own = places[queries]
+    return Fold("cv", train, queries, own if own.max() >= 0 else None)
 
 
 def tie_order(data: Dataset, positions: Array, ties: str) -> Array:

@@ -1,32 +1,29 @@
-"""A candidate fitted on all its training rows, which answers for rows that are already typed."""
+"""A recipe fitted on all its training rows, which answers for rows that are already typed."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from knnlab.arrays import Array
 from knnlab.data.dataset import Dataset, Rows
-from knnlab.data.folds import tie_order
+from knnlab.data.folds import Fold, tie_order
 from knnlab.errors import UserError
 from knnlab.io.column import as_dates
+from knnlab.model.answers import Answers, Search, answer, answer_fold, member_batches
+from knnlab.model.flags import Flags
+from knnlab.model.intervals import Intervals
 from knnlab.model.recipe import Recipe
-from knnlab.pipeline.aggregate import Predictions, aggregate
-from knnlab.pipeline.encode import Encoding
-from knnlab.pipeline.near import Near
-from knnlab.pipeline.neighbours import Batch, Searcher
-from knnlab.pipeline.transform import learn, transformed
-from knnlab.search.reference import Reference
+from knnlab.model.weighted import Weighted, merge
+from knnlab.pipeline.cache import StageCache
+from knnlab.pipeline.config import Config
+from knnlab.pipeline.fold_cache import ALL_ROWS, FoldCache, Found
+from knnlab.pipeline.pipeline import Pipeline, TrainingRows
+from knnlab.pipeline.stored import restore, store
+from knnlab.pipeline.transform import column_weights
 
-_CHUNK = 1 << 17  # rows encoded at a time
-
-
-@dataclass(frozen=True, eq=False)
-class Answers:
-    values: Array  # (rows,): numbers, or class codes
-    shares: Array | None  # (rows, classes)
-    reach: Array  # (rows,): the distance of the k-th neighbour
+Stages = Sequence[Mapping[str, Any]]  # for each member, its fitted stages by name
 
 
 class Fitted:
@@ -34,22 +31,34 @@ class Fitted:
         self,
         recipe: Recipe,
         train: Dataset,
-        learned: Array | None = None,
-        errors: Array | None = None,
+        folds: Sequence[Fold] = (),
+        intervals: Intervals | None = None,
+        stored: Stages = (),
+        cache: StageCache | None = None,
     ) -> None:
-        """`learned` spares fitting the transform. `errors` are sorted out-of-fold error sizes."""
-        self.recipe, self.train, self.errors = recipe, train, errors
-        order, transform = tie_order(train, np.arange(len(train)), recipe.ties), recipe.transform
-        self.encoding = Encoding(train, order, recipe.encoders, recipe.seed)
-        encoded = Reference(self.encoding(train, order), self.encoding.columns)
-        found = learn(transform, encoded, train, order, recipe.seed) if learned is None else learned
-        self.learned = found if isinstance(found, np.ndarray) else None
-        reference = transformed(encoded, transform, found)
-        self.searcher = Searcher(reference, train, order, recipe.distance, recipe.ties)
+        """`folds` give held-out predictions. `stored` and `cache` hold stages that are fitted."""
+        self.recipe, self.train, self.folds, self.known_intervals = recipe, train, folds, intervals
+        self.fold_cache = FoldCache(train, None, folds, recipe.rules, cache)
+        order = tie_order(train, np.arange(len(train)), recipe.rules.ties)
+        rows = TrainingRows(train, order, recipe.rules, self.fold_cache.stages, ALL_ROWS)
+        self.pipelines: dict[Config, Pipeline] = {}
+        self._searchers: dict[Hashable, Pipeline] = {}
+        for number, member in enumerate(recipe.members):
+            pipeline = Pipeline(member.config, rows, stored[number] if stored else None)
+            self.pipelines.setdefault(member.config, pipeline)
+            self._searchers.setdefault(member.config.search, pipeline)
+        self.lead = self.pipelines[recipe.lead.config]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """For joblib and the like. Nothing that knnlab stores is pickled."""
-        return type(self), (self.recipe, self.train, self.learned, self.errors)
+        """For joblib and the like. Nothing that knnlab itself stores is pickled."""
+        arrays: dict[str, Array] = {}
+        fitted = self.recipe, self.train, self.folds, self.known_intervals
+        return _unpickle, (type(self), fitted, self.stored_stages(arrays), arrays)
+
+    def stored_stages(self, arrays: dict[str, Array]) -> Stages:
+        """The fitted stages as JSON. Their numbers are added to `arrays`."""
+        pipelines = (self.pipelines[member.config] for member in self.recipe.members)
+        return [store(pipeline.stages(), arrays) for pipeline in pipelines]
 
     @property
     def task(self) -> str:
@@ -68,11 +77,27 @@ class Fitted:
 
     @property
     def weights(self) -> dict[str, float] | None:
-        """Each feature's weight, where the transform gives one."""
-        if self.learned is None or self.learned.ndim != 1:
-            return None
-        columns = np.array(self.encoding.columns)
-        return {name: float(np.abs(self.learned[columns == name]).mean()) for name in self.features}
+        """Each feature's weight, where the transform gives one. For a blend, its lead member's."""
+        return _feature_weights(self.lead)
+
+    @cached_property
+    def flags(self) -> Flags:
+        used = set()
+        for pipeline in self.pipelines.values():
+            weights = None if pipeline.adjustment else _feature_weights(pipeline)
+            used |= {name for name in self.features if weights is None or weights[name]}
+        return Flags(self.lead, self.recipe.lead.k, used)
+
+    @property
+    def intervals(self) -> Intervals:
+        if self.train.labels:
+            raise UserError("intervals are for regression. Classes have their probabilities.")
+        if self.known_intervals is None:
+            positions, answers = self.out_of_fold()
+            targets = self.train.targets
+            rules = self.recipe.rules
+            self.known_intervals = Intervals.of(answers.values, targets[positions], targets, rules)
+        return self.known_intervals
 
     def decoded(self, values: Array) -> Array:
         """Targets as the user knows them: classes for codes, and dates for days."""
@@ -80,20 +105,66 @@ class Fitted:
             return as_dates(values)
         return self.classes[values] if self.train.labels else values
 
-    def answer(self, rows: Rows, shares: bool = False) -> Answers:
-        found = Predictions.empty(1, len(rows), len(self.train.labels), shares)
-        reach = np.empty(len(rows))
-        for start in range(0, len(rows), _CHUNK):
-            positions = np.arange(start, min(start + _CHUNK, len(rows)))
-            for batch in self.batches(self.encoding(rows, positions)):
-                at = positions[batch.positions]
-                found.put((slice(None), at), self.aggregate(batch.near, batch.sizes, shares))
-                reach[at] = batch.near.distances[:, self.recipe.k - 1]
-        return Answers(found.values[0], None if found.shares is None else found.shares[0], reach)
+    def answer(self, rows: Rows, probabilities: bool = False) -> Answers:
+        return answer(self.recipe, self.train, self.search(rows), len(rows), probabilities)
 
-    def batches(self, encoded: Array) -> Iterator[Batch]:
-        queries = self.searcher.reference.place(encoded)
-        return self.searcher.batches(queries, np.array([self.recipe.k]))
+    def out_of_fold(self) -> tuple[Array, Answers]:
+        """The positions of the rows that the folds hold out, and the answers for those."""
+        if not self.folds:
+            raise UserError(
+                "this model has no validation folds: it is an estimator's, was chosen with "
+                "`split: none`, or was saved by knnlab 0.1. Run its spec with a split."
+            )
+        parts = [answer_fold(self.recipe, self.fold_cache, n, True) for n in range(len(self.folds))]
+        self.fold_cache.free_matrices()
+        fields = zip(*(vars(part).values() for part in parts), strict=True)
+        joined: list[Any] = [None if a[0] is None else np.concatenate(a) for a in fields]
+        return np.concatenate([fold.queries for fold in self.folds]), Answers(*joined)
 
-    def aggregate(self, near: Near, sizes: Array, shares: bool = True) -> Predictions:
-        return aggregate(self.recipe.aggregator, near, sizes, self.recipe.vote_ties, shares)
+    def search(self, rows: Rows, positions: Array | None = None, own: bool = False) -> Search:
+        """A search for `rows`, or those at `positions`. Training rows can leave their `own` out."""
+
+        def search(config: Config, ks: Array, places: range) -> Iterator[Found]:
+            at = np.arange(places.start, places.stop)
+            at = at if positions is None else positions[at]
+            left_out = self._places[at] if own else None
+            for batch in self._searchers[config.search].search(rows, at, ks, left_out):
+                yield batch, self.pipelines.__getitem__
+
+        return search
+
+    def weighted_neighbours(self, rows: Rows, positions: Array, own: bool = False) -> Weighted:
+        members, search = self.recipe.members, self.search(rows, positions, own)
+        batches: list[list[tuple[Array, Weighted]]] = [[] for _ in members]
+        for number, pipeline, batch in member_batches(self.recipe, search, range(len(positions))):
+            batches[number].append((batch.places, Weighted.of(pipeline, batch)))
+        found = [Weighted.gather(len(positions), own_batches) for own_batches in batches]
+        return self.merged(found, rows, positions)
+
+    def merged(self, found: Sequence[Weighted], rows: Rows, positions: Array) -> Weighted:
+        """The model's neighbours, from those that each member `found`."""
+        if len(found) == 1:
+            return found[0]
+        queries = self.lead.place(self.lead.encoding(rows, positions))
+        return merge(self.recipe.members, found, self.lead, queries)
+
+    @cached_property
+    def _places(self) -> Array:
+        """Where each training row is among the rows that are searched."""
+        return np.argsort(self.lead.train.positions)
+
+
+def _feature_weights(pipeline: Pipeline) -> dict[str, float] | None:
+    if (weights := column_weights(pipeline.learned)) is None:
+        return None
+    by_feature: dict[str, list[float]] = {}
+    for name, weight in zip(pipeline.encoding.columns, np.abs(weights).tolist(), strict=True):
+        by_feature.setdefault(name, []).append(weight)
+    return {name: sum(own) / len(own) for name, own in by_feature.items()}
+
+
+def _unpickle(
+    kind: type[Fitted], fitted: tuple[Any, ...], stages: Stages, arrays: Mapping[str, Array]
+) -> Fitted:
+    recipe, train, folds, intervals = fitted
+    return kind(recipe, train, folds, intervals, [restore(own, arrays) for own in stages])

@@ -1,78 +1,126 @@
-"""The configurations that a spec stands for, once the table's columns and task are known."""
+"""What a pipeline is made of (`Config`), and the rules that it runs under (`Rules`)."""
 
-import itertools
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
-from knnlab.data.dataset import Dataset
-from knnlab.errors import count
-from knnlab.plugins.options import MAX_CANDIDATES
+from knnlab.arrays import Array
+from knnlab.plugins import options
 from knnlab.plugins.plugin import Step, Task
-from knnlab.spec.experiment import Experiment
+from knnlab.plugins.registry import Registry
+from knnlab.spec.schema import Spec
 
-MAX_CONFIGURATIONS = 5_000  # each is an MLflow run
-AFTER_ENCODING = "transform", "distance", "aggregator"
+# The stages that have one step each, with the kind of plugin that fills them.
+STAGES = {
+    "target": "encoder",
+    "adjust": "adjuster",
+    "transform": "transform",
+    "distance": "distance",
+    "aggregator": "aggregator",
+}
 
 
-@dataclass(frozen=True, eq=False)
-class Configuration:
-    """One combination of everything but k. Those of one grid share the steps they have alike."""
+@dataclass(frozen=True)
+class Rules:
+    """The settings that all configurations of a sweep share."""
 
-    encoders: Mapping[str, Step]  # by feature
+    ties: str = "shuffle"
+    vote_ties: str = "nearest"
+    seed: int = 0
+    low: float = -math.inf  # predictions are clipped to these two limits
+    high: float = math.inf
+    rounding: float = 1e-15  # a column that varies by less than this share of its size is constant
+
+    @classmethod
+    def of(cls, spec: Spec) -> "Rules":
+        low = -math.inf if spec.limits.low is None else spec.limits.low
+        high = math.inf if spec.limits.high is None else spec.limits.high
+        return cls(spec.ties, spec.vote_ties, spec.seed, low, high)
+
+    @property
+    def is_limited(self) -> bool:
+        return self.low > -math.inf or self.high < math.inf
+
+    def clip(self, predictions: Array) -> Array:
+        return predictions.clip(self.low, self.high) if self.is_limited else predictions
+
+
+@dataclass(frozen=True)
+class Config:
+    """A configuration: one step for each stage. With a k it is a candidate."""
+
+    encoders: frozenset[tuple[str, Step]]  # each feature's name and encoder
     transform: Step
     distance: Step
     aggregator: Step
-    choices: Mapping[str, Step]  # by the spec's dotted key
+    target: Step | None = None  # the target's encoder
+    adjust: Step | None = None
+    choices: Mapping[str, Step] = field(default_factory=dict, compare=False)  # by the spec's key
 
     @cached_property
-    def config(self) -> dict[str, str]:
+    def labels(self) -> dict[str, str]:
+        """What users see as its `config`, such as {"distance": "minkowski(p=3)"}."""
         return {key: step.label for key, step in self.choices.items()}
 
+    @cached_property
+    def steps(self) -> list[Step]:
+        """Its different steps."""
+        encoders = sorted({step for _, step in self.encoders}, key=lambda step: step.label)
+        others = [getattr(self, stage) for stage in STAGES]
+        return [step for step in (*encoders, *others) if step]
+
+    @cached_property
+    def prefixes(self) -> dict[str, Hashable]:
+        """For each stage, the steps that it depends on. Equal prefixes share one fitted stage."""
+        supervised = any(step.is_supervised for _, step in self.encoders)
+        target = "target", self.target
+        adjust = target, self.adjust
+        encode = "encode", self.encoders, target if supervised else None
+        learns_from: Hashable = None
+        if "residuals" in self.transform.plugin.asks:
+            learns_from = adjust
+        elif self.transform.is_supervised:
+            learns_from = target
+        transform = encode, self.transform, learns_from
+        return {
+            "target": target,
+            "encode": encode,
+            "adjust": adjust,
+            "transform": transform,
+            "distance": (transform, self.distance),
+        }
+
     @property
-    def supervised(self) -> list[Step]:
-        """The steps that learn from the target."""
-        return [step for step in self.choices.values() if "targets" in step.plugin.asks]
+    def search(self) -> Hashable:
+        """Equal for the configurations that find the same neighbours."""
+        return self.prefixes["distance"]
 
+    def to_plain(self) -> dict[str, Any]:
+        """As JSON, with every option of the built-ins spelt out."""
+        written = {step: options.in_full(step) for step in self.steps}
+        encoders = dict(self.encoders)
+        plain = {"encoders": {name: written[encoders[name]] for name in sorted(encoders)}}
+        for stage in STAGES:
+            if step := getattr(self, stage):
+                plain[stage] = written[step]
+        return plain
 
-def expand(experiment: Experiment, data: Dataset) -> list[Configuration]:
-    """Every configuration, ordered so that those which share work are next to each other."""
-    features = {c.name: "categorical" if c.kind == "category" else "numeric" for c in data.features}
-    keys: dict[str, tuple[str, ...]] = {name: ("encode", kind) for name, kind in features.items()}
-    for name in experiment.spec.encode.columns:
-        keys[data.table.find(name)] = "encode", "columns", name
-    used = sorted(set(keys.values()), key=lambda key: (len(key), key[-1] != "numeric", key))
-    axes = {".".join(key): experiment.steps("encoder", *key) for key in used}
-    for name, key in keys.items():
-        for step in axes[".".join(key)]:
-            if step.plugin.accepts == "numeric" and features[name] == "categorical":
-                message = f"{step.plugin} takes numbers, and column {name!r} holds categories."
-                raise experiment.document.error(key, message + " Choose another encoder.")
-    rest = {kind: experiment.steps(kind, kind, task=data.task) for kind in AFTER_ENCODING}
-    _check_size(experiment, math.prod(map(len, (axes | rest).values())))
-    grid = []
-    for encoding in itertools.product(*axes.values()):
-        chosen = dict(zip(axes, encoding, strict=True))
-        encoders = {name: chosen[".".join(key)] for name, key in keys.items()}
-        for combination in itertools.product(*rest.values()):
-            steps = dict(zip(rest, combination, strict=True))
-            grid.append(Configuration(encoders, **steps, choices=chosen | steps))
-    return grid
-
-
-def _check_size(experiment: Experiment, configurations: int) -> None:
-    for number, noun, most in (
-        (configurations, "configuration", MAX_CONFIGURATIONS),
-        (configurations * len(experiment.spec.k), "candidate", MAX_CANDIDATES),
-    ):
-        if number > most:
-            message = f"this grid has {count(number, noun)}, and the limit is {most:,}."
-            raise experiment.document.error((), message + " Sweep fewer values at a time.")
-
-
-def scorers_by_key(experiment: Experiment, task: Task) -> dict[str, Step]:
-    """A score's key is its scorer's name, with options only to tell two uses apart."""
-    steps = experiment.steps("scorer", "scorers", task=task)
-    names = [step.plugin.name for step in steps]
-    return {s.label if names.count(s.plugin.name) > 1 else s.plugin.name: s for s in steps}
+    @classmethod
+    def from_plain(
+        cls, plain: Mapping[str, Any], registry: Registry, task: Task, uses: Mapping[str, str]
+    ) -> "Config":
+        """`uses` says which sort of encoder each feature takes, such as "numeric"."""
+        encoders = frozenset(
+            (name, options.step(registry, "encoder", written, uses[name]))
+            for name, written in plain["encoders"].items()
+        )
+        steps: dict[str, Any] = {
+            stage: options.step(
+                registry, kind, plain[stage], "numeric" if stage == "target" else task
+            )
+            for stage, kind in STAGES.items()
+            if stage in plain
+        }
+        return cls(encoders, **steps)

@@ -10,6 +10,7 @@ from knnlab.arrays import Array
 from knnlab.data.dataset import Dataset, Rows
 from knnlab.errors import PluginError, UserError
 from knnlab.io.column import Column
+from knnlab.pipeline.config import Rules
 from knnlab.plugins import returns
 from knnlab.plugins.plugin import Step
 from knnlab.plugins.scaled import Scaled
@@ -19,19 +20,28 @@ MAX_CELLS = 2_000_000_000  # 16 GB
 _BLOCK = 1 << 16  # cells encoded at a time, so that columns meet in the cache
 
 
-class _Fitted:
-    """One feature's encoder, with what fills its gaps."""
+class _ColumnEncoder:
+    """One feature's fitted encoder, with what fills its gaps."""
 
-    def __init__(self, column: Column, train: Array, step: Step, **context: Any) -> None:
+    def __init__(
+        self, column: Column, train: Array, step: Step, stored: Any, rules: Rules, **context: Any
+    ) -> None:
         self.step, self._column, self._train = step, column, train
         self.as_text = column.kind == "category" or step.plugin.accepts == "categorical"
-        values, picks = self._given(column, train)
+        self.encode = self._fit(rules, context) if stored is None else stored
+        self.is_scaled = isinstance(self.encode, Scaled) and not self.as_text
+
+    def _fit(self, rules: Rules, context: Mapping[str, Any]) -> Any:
+        column = self._column
+        values, picks = self._given(column, self._train)
+        if not self.as_text and _is_constant(values, rules.rounding):
+            values = np.full_like(values, values[0])
+        levels = column.levels if column.ordered else ()
         try:
-            encode = step(values[picks], levels=column.levels if column.ordered else (), **context)
+            encode = self.step(values[picks], levels=levels, seed=rules.seed, **context)
         except UserError as error:
             raise UserError(f"column {column.name!r}: {error}") from None
-        self.encode = returns.function(step, encode)
-        self.is_scaled = isinstance(encode, Scaled) and not self.as_text
+        return returns.function(self.step, encode)
 
     def __call__(self, column: Column, positions: Array) -> Array:
         """(rows,) or (rows, width)."""
@@ -47,7 +57,7 @@ class _Fitted:
         return float(np.median(present)) if len(present) else 0.0
 
     def _given(self, column: Column, positions: Array) -> tuple[Array, Array | slice]:
-        """The values for the encoder, and which of them each row has. A text comes only once."""
+        """The values for the encoder, and which of them each row has. No text is repeated."""
         values = column.values.take(positions)
         if column.kind == "category":
             occurs = np.zeros(len(column.levels) + 1, bool)
@@ -63,11 +73,23 @@ class _Fitted:
 class Encoding:
     """The encoders of one training fold. `columns` names the feature behind each encoded column."""
 
-    def __init__(self, data: Dataset, train: Array, steps: Mapping[str, Step], seed: int) -> None:
-        context = {"targets": returns.read_only(data.targets[train]), "labels": data.labels}
+    def __init__(
+        self,
+        data: Dataset,
+        train: Array,
+        targets: Array,
+        steps: Mapping[str, Step],
+        rules: Rules,
+        stored: Mapping[str, Any] | None = None,
+    ) -> None:
+        """`targets` are those of the rows `train`. `stored` is what `stages` gave before."""
+        context = {"targets": returns.read_only(targets), "labels": data.labels}
+        self._names = [f"encoder {column.name}" for column in data.features]
+        known = [(stored or {}).get(name) for name in self._names]
         with np.errstate(all="ignore"):
             self._fitted = [
-                _Fitted(c, train, steps[c.name], seed=seed, **context) for c in data.features
+                _ColumnEncoder(column, train, steps[column.name], encode, rules, **context)
+                for column, encode in zip(data.features, known, strict=True)
             ]
             scalings = {i: f.encode for i, f in enumerate(self._fitted) if f.is_scaled}
             widths = [
@@ -88,6 +110,10 @@ class Encoding:
                 f"{names[np.argmax(widths)]!r} alone makes {max(widths):,}."
             )
         self.columns = tuple(name for name, n in zip(names, widths, strict=True) for _ in range(n))
+
+    def stages(self) -> dict[str, Any]:
+        """What each feature's encoder returned."""
+        return {name: f.encode for name, f in zip(self._names, self._fitted, strict=True)}
 
     def __call__(self, data: Rows, positions: Array) -> Array:
         matrix = np.empty((len(positions), len(self.columns)))
@@ -135,7 +161,13 @@ class Encoding:
             raise _first_refusal(fitted, data, column) or error from None
 
 
-def _first_refusal(fitted: _Fitted, data: Rows, column: Column) -> UserError | None:
+def _is_constant(values: Array, rounding: float) -> bool:
+    """Whether the values differ only as 0.3 and 0.1 + 0.2 do. Scaling would blow that up."""
+    tolerance = rounding * abs(values[0])
+    return bool(abs(values[-1] - values[0]) <= tolerance and np.ptp(values) <= tolerance)
+
+
+def _first_refusal(fitted: _ColumnEncoder, data: Rows, column: Column) -> UserError | None:
     """Find, by halving, the earliest line of the file whose value the encoder refuses."""
 
     def refusal(positions: Array) -> UserError | None:

@@ -3,35 +3,72 @@
 import numpy as np
 
 from knnlab.arrays import Array
-from knnlab.data.dataset import Dataset
+from knnlab.errors import UserError
 from knnlab.plugins import returns
 from knnlab.plugins.plugin import Function, Step
+from knnlab.plugins.scaled import Scaled
 from knnlab.search.project import project
-from knnlab.search.reference import Reference
 
-# A weight for each column, or a (columns, new columns) matrix: plain numbers, which are stored and
-# sent to workers. A function is fitted again wherever it is needed. None changes nothing.
+# A weight for each column, a (columns, new columns) matrix, or a function from rows to rows.
+# None changes nothing.
 Learned = Array | Function | None
 
 
-def learn(transform: Step, encoded: Reference, data: Dataset, train: Array, seed: int) -> Learned:
-    """Fit `transform` on `encoded`, which holds the rows `train` of `data`."""
-    # In the seeded order, so that a transform that samples rows never sees a sorted file.
-    order = np.argsort(train) if (np.diff(train) < 0).any() else slice(None)
-    rows, targets = returns.read_only(encoded.rows[order]), data.targets[train[order]]
-    found = transform(rows, targets=targets, labels=data.labels, columns=encoded.columns, seed=seed)
-    if found is None or callable(found):
-        return found  # type: ignore[no-any-return]
-    width = len(encoded.columns)
-    return returns.finite(transform, found, (width,), (width, None))
+def fit_transform(step: Step, encoded: Array, train: Array, **context: object) -> Learned:
+    """`encoded` holds the dataset's rows `train`, as do the arrays in `context`."""
+    if (np.diff(train) < 0).any():  # the seeded order, so that sampling never meets a sorted file
+        order = np.argsort(train)
+        encoded = encoded[order]
+        for name, value in context.items():
+            if isinstance(value, np.ndarray):
+                context[name] = value[order]
+    learned: Learned = step(returns.read_only(encoded), **context)
+    if learned is None or callable(learned):
+        return learned
+    width = encoded.shape[1]
+    return np.ascontiguousarray(returns.finite(step, learned, (width,), (width, None)))
 
 
-def transformed(encoded: Reference, transform: Step, learned: Learned) -> Reference:
+def apply_transform(step: Step, learned: Learned, rows: Array) -> Array:
     if learned is None:
-        return encoded
+        return rows
     if callable(learned):
-        return encoded.then(returns.row_map(transform, learned))
+        return returns.mapped_rows(step, learned, rows)
     if learned.ndim == 1:
-        return encoded.then(lambda rows: rows * learned, keeps_columns=True)
-    matrix = np.ascontiguousarray(learned)
-    return encoded.then(lambda rows: project(rows, matrix))
+        return np.asarray(rows * learned)
+    return project(rows, learned)
+
+
+def column_weights(learned: Learned) -> Array | None:
+    """The weight of each encoded column, where the transform gives one."""
+    weights = getattr(learned, "weights", learned)
+    return weights if isinstance(weights, np.ndarray) and weights.ndim == 1 else None
+
+
+def fit_target(step: Step | None, targets: Array, seed: int) -> "TargetScale | None":
+    """None if there is no encoder, or the target is constant: encoders flatten that for good."""
+    if step is None or targets.min() == targets.max():
+        return None
+    return TargetScale(step, step(targets.copy(), targets=targets, labels=(), levels=(), seed=seed))
+
+
+class TargetScale:
+    """The target's fitted encoder. Neighbours' targets are adjusted and averaged on its scale."""
+
+    def __init__(self, step: Step, fitted: Function) -> None:
+        if not hasattr(fitted, "inverse"):
+            raise UserError(
+                f"{step.plugin} cannot be `encode.target`, since what it returns has no `inverse`."
+            )
+        self.step, self.fitted, self._inverse = step, fitted, fitted.inverse
+        self.is_linear = isinstance(fitted, Scaled)  # and so changes no weighted mean
+
+    def encode(self, values: Array) -> Array:
+        return self._apply(self.fitted, values)
+
+    def decode(self, values: Array) -> Array:
+        return self._apply(self._inverse, values)
+
+    def _apply(self, function: Function, values: Array) -> Array:
+        found = self.step.guard(function, values.ravel())
+        return returns.finite(self.step, found, (values.size,)).reshape(values.shape)

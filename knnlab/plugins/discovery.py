@@ -1,15 +1,11 @@
 """Build a registry from installed packages and local files, through the one pluggy hook."""
 
-import hashlib
-import linecache
-import sys
-import tokenize
+import copyreg
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import fields, replace
+from functools import cache, lru_cache
 from importlib import metadata
-from pathlib import Path
-from types import ModuleType
+from itertools import chain
 from typing import Any
 
 import pluggy
@@ -18,6 +14,7 @@ from knnlab.errors import UserError, crash
 from knnlab.notices import notice
 from knnlab.plugins.plugin import Function, Plugin
 from knnlab.plugins.registry import Registry
+from knnlab.plugins.source import Source
 
 IN_MEMORY = "Python"  # the origin of a function that was passed as an argument
 
@@ -36,42 +33,6 @@ class _Manager(pluggy.PluginManager):
         if name.startswith("knnlab_") and callable(getattr(plugin, name)):
             return super().parse_hookimpl_opts(plugin, name) or {}
         return None
-
-
-@dataclass(frozen=True)
-class Source:
-    """A local plugin file. Its text travels to workers and into saved models."""
-
-    path: str
-    text: str
-
-    @classmethod
-    def read(cls, path: Path) -> "Source":
-        try:
-            with tokenize.open(path) as file:
-                return cls(str(path), file.read())
-        except (OSError, SyntaxError, UnicodeError) as error:
-            reason = getattr(error, "strerror", error)
-            raise UserError(f"cannot read the plugin file {path}: {reason}.") from None
-
-    @property
-    def digest(self) -> str:
-        return hashlib.sha256(self.text.encode()).hexdigest()
-
-    def module(self) -> ModuleType:
-        """Import it under a name made from its content, so that two `my.py` never collide."""
-        name = f"knnlab_local_{self.digest[:16]}"
-        # Tracebacks and the compiler read the source from here, whatever is on disk by now.
-        linecache.cache[self.path] = (len(self.text), None, self.text.splitlines(True), self.path)
-        if name not in sys.modules:
-            module = sys.modules[name] = ModuleType(name)
-            module.__file__ = self.path
-            try:
-                exec(compile(self.text, self.path, "exec"), vars(module))
-            except BaseException:
-                del sys.modules[name]
-                raise
-        return sys.modules[name]
 
 
 @cache
@@ -96,7 +57,7 @@ def load_registry(
     known = len(registry.plugins)
     for source in dict.fromkeys(sources):
         try:
-            registry.plugins += _registered(source.module(), source.path)
+            registry.plugins += _plugins_in(source)
         except SyntaxError as error:
             raise UserError(f"{source.path}:{error.lineno}: {error.msg}.") from None
         except UserError as error:
@@ -123,6 +84,11 @@ def _plugins_of(point: metadata.EntryPoint, origin: str) -> list[Plugin]:
     return _registered(point.load(), origin, _is_ours(origin))
 
 
+@lru_cache(maxsize=64)
+def _plugins_in(source: Source) -> list[Plugin]:
+    return [replace(plugin, source=source) for plugin in _registered(source.module(), source.path)]
+
+
 def _is_ours(origin: str) -> bool:
     return origin.startswith("knnlab ")
 
@@ -138,3 +104,22 @@ def _registered(module: object, origin: str, built_in: bool = False) -> list[Plu
     manager.check_pending()
     manager.hook.knnlab_register(registry=registry)
     return registry.plugins
+
+
+def _pickled(plugin: Plugin) -> tuple[Any, ...]:
+    """Functions do not travel to another process. Their source, or their package's name, does."""
+    if plugin.origin == IN_MEMORY:
+        return Plugin, tuple(getattr(plugin, field.name) for field in fields(plugin))
+    return _unpickled, (plugin.source, plugin.origin, plugin.kind, plugin.name, plugin.use)
+
+
+def _unpickled(source: Source | None, origin: str, kind: str, name: str, use: str | None) -> Plugin:
+    package = origin.partition(" ")[0]
+    found = [_plugins_of(*entry) for entry in installed() if entry[1].partition(" ")[0] == package]
+    for plugin in _plugins_in(source) if source else chain(*found):
+        if (plugin.kind, plugin.name, plugin.use) == (kind, name, use):
+            return plugin
+    raise UserError(f"there is no {kind} {name!r} here. Install {origin}.")
+
+
+copyreg.pickle(Plugin, _pickled)

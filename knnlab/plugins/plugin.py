@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import Any, Literal
 
 from knnlab.errors import PluginError, UserError, crash
+from knnlab.plugins.source import Source
 
 Task = Literal["regression", "classification"]
 Accepts = Literal["numeric", "categorical", "text", "vector"]
@@ -23,6 +24,7 @@ class Plugin:
     origin: str
     built_in: bool
     asks: tuple[str, ...]  # the context that it takes by name, after its inputs
+    source: Source | None = None  # the local file that it comes from
     task: Task | None = None
     default: bool = False
     suffixes: tuple[str, ...] = ()
@@ -46,6 +48,11 @@ class Plugin:
     def use(self) -> str | None:
         """The task or the type of column that the plugin is for, if it is for only one."""
         return self.task or self.accepts
+
+    @property
+    def sign(self) -> int:
+        """A scorer's score times this is higher when better."""
+        return 1 if self.best == "max" else -1
 
     @property
     def help(self) -> str:
@@ -76,6 +83,22 @@ class Step:
     options: Mapping[str, Any] = field(default_factory=dict)
     given: Mapping[str, Any] = field(default_factory=dict)
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Step) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    @cached_property
+    def _identity(self) -> str:
+        plugin = self.plugin
+        return repr((plugin.kind, plugin.name, plugin.use, plugin.origin, self.options))
+
+    @property
+    def is_supervised(self) -> bool:
+        """Whether it learns from the target."""
+        return "targets" in self.plugin.asks or "residuals" in self.plugin.asks
+
     def __call__(self, *inputs: Any, **context: Any) -> Any:
         return self.guard(self.bound(**context), *inputs)
 
@@ -90,14 +113,14 @@ class Step:
             return function(*args, **kwargs)
         except (UserError, PluginError, MemoryError):
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise crash(str(self.plugin), error) from error
 
     def trait(self, declared: Any) -> Any:
         """The value of a trait that may have been declared as a function of the options."""
         return self.guard(declared, **self.options) if callable(declared) else declared
 
-    @property
+    @cached_property
     def label(self) -> str:
         """`euclidean`, `minkowski(p=3)`."""
         options = ", ".join(f"{name}={_short(value)}" for name, value in self.given.items())

@@ -110,7 +110,7 @@ class Registry:
         """`function(near)` returns a prediction, or class scores, for each query.
 
         With `weights` it returns a weight for each neighbour, and knnlab takes the mean or vote.
-        Only `signed` weights may be negative.
+        `signed` weights may be negative, and must not depend on the targets.
         With `running` (or a function of the options that says so), one call serves every k:
         it answers for each prefix of the neighbours, or its weights do not depend on k.
         """

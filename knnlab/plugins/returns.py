@@ -1,5 +1,6 @@
 """Check what a plugin returned, so that its mistake is reported as its own."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -42,15 +43,21 @@ def function(step: Step, value: Any) -> Any:
     return value
 
 
-def row_map(step: Step, apply: Any) -> Function:
-    """The function from rows to rows that `step` returned, checked at each call."""
-    function(step, apply)
+def number(step: Step, value: Any) -> float:
+    return value if isinstance(value, float) else float(shaped(step, value, ()))
 
-    def checked(rows: Array) -> Array:
-        mapped = finite(step, step.guard(apply, read_only(rows)), (len(rows), None))
-        return np.require(mapped, requirements=["C", "W"])
 
-    return checked
+def mapped_rows(step: Step, apply: Function, rows: Array) -> Array:
+    """`apply(rows)`, for a function from rows to rows that `step` returned."""
+    mapped = finite(step, step.guard(apply, read_only(rows)), (len(rows), None))
+    return np.require(mapped, requirements=["C", "W"])
+
+
+def fitted_distance(step: Step, rows: Array, columns: Sequence[str]) -> Function:
+    """The function from rows to rows that a distance's `fit` returns."""
+    fit = function(step, step.plugin.fit)
+    apply: Function = function(step, step.guard(fit, read_only(rows), columns, **step.options))
+    return apply
 
 
 def read_only(array: Array) -> Array:

@@ -17,10 +17,11 @@ def k_curves(result: Result) -> Chart | None:
     plan, ks = result.plan, np.array(result.plan.spec.k)
     if len(ks) < 2:
         return None
-    leaders, rest = result.standings[:COLOURS], result.standings[COLOURS:_CURVES]
-    scores = np.array([s.outcome.curves[plan.part][plan.scorer] for s in leaders + rest])
+    swept = result.leaderboard[plan.refines :]
+    leaders, rest = swept[:COLOURS], swept[COLOURS:_CURVES]
+    scores = np.array([s.result.curves[plan.part][plan.scorer] for s in leaders + rest])
     banded = leaders if len(leaders) <= _BANDS else leaders[:1]
-    errors = np.array([s.outcome.curves[f"{plan.part}_se"][plan.scorer] for s in banded])
+    errors = np.array([s.result.curves[f"{plan.part}_se"][plan.scorer] for s in banded])
     lower, upper = scores[: len(errors)] - errors, scores[: len(errors)] + errors
     x, y = _k_axis(ks), axis(score_title(plan), np.vstack([scores[:COLOURS], lower, upper]))
     xs, heights = x(ks), y(scores)

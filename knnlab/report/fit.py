@@ -5,7 +5,7 @@ import numpy as np
 from knnlab.errors import count, listing
 from knnlab.report import marks
 from knnlab.report.marks import Cell, Chart, Mark, Row, Sheet, axis, bar, figures, numbers, percent
-from knnlab.tune.held_out import HeldOut
+from knnlab.tune.result import HeldOut
 
 _WEIGHTS = 1000
 _DOTS = 3000

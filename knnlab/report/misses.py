@@ -13,6 +13,7 @@ from knnlab.tune.result import Result
 
 _MISSES = 10
 _COLUMNS = 30
+SHOWN = 5  # neighbours of each miss
 
 
 class Miss(NamedTuple):
@@ -27,17 +28,23 @@ def worst_misses(result: Result) -> list[Miss]:
     held, train = result.held_out, result.plan.train
     data, labels = held.data, held.data.labels
     wrong = np.flatnonzero(held.predicted != data.targets)
+    errors = held.predicted - data.targets
+    wrong = (
+        wrong[:1000]
+        if labels
+        else wrong[np.argsort(-np.abs(errors[wrong]), kind="stable")[:_MISSES]]
+    )
+    neighbours, distances = held_out_neighbours(result, wrong)
     if labels:
-        agreeing = (train.targets[held.neighbours] == held.predicted[:, None]).sum(axis=1)
-        order = np.lexsort((held.distances[wrong].mean(axis=1), -agreeing[wrong]))
+        agreeing = (train.targets[neighbours] == held.predicted[wrong, None]).sum(axis=1)
+        order = np.lexsort((distances.mean(axis=1), -agreeing))
         kinds = data.targets[wrong].astype(np.int64) * len(labels) + held.predicted[wrong]
         order = order[_in_turn(kinds[order].tolist())]
     else:
-        errors = held.predicted - data.targets
-        order = np.argsort(-np.abs(errors[wrong]), kind="stable")
+        order = np.arange(len(wrong))
     if not len(worst := wrong[order[:_MISSES]]):
         return []
-    near = held.neighbours[worst]
+    near, distances = neighbours[order[:_MISSES]], distances[order[:_MISSES]]
     columns = _columns(result, near.ravel())
     own, theirs = _cells(data, worst, columns), _cells(train, near.ravel(), columns)
     head = [Cell("row"), *numbers("distance")]
@@ -46,7 +53,7 @@ def worst_misses(result: Result) -> list[Miss]:
     if len(columns) < len(train.features):
         which = "heaviest" if result.model.weights else "most varied"
         caption = f"The {len(columns)} {which} of {len(train.features):,} columns."
-    distance = figures(held.distances[worst], digits=3)
+    distance = figures(distances, digits=3)
     misses = []
     for place, at in enumerate(worst):
         # Frames have no names of their own, so a test row could pass for a training row.
@@ -54,11 +61,11 @@ def worst_misses(result: Result) -> list[Miss]:
         where = "test: " * alike + data.where(at)
         rows = [Row([Cell(where), *numbers("the miss"), *own[place]], "chosen")]
         for i, position in enumerate(near[place]):
-            lead = [Cell(train.where(position)), *numbers(distance(held.distances[at, i]))]
+            lead = [Cell(train.where(position)), *numbers(distance(distances[place, i]))]
             rows.append(Row([*lead, *theirs[place * near.shape[1] + i]]))
         if labels:
             actual, predicted = labels[data.targets[at]], labels[held.predicted[at]]
-            remark = f"backed by {agreeing[at]} of the nearest {near.shape[1]}"
+            remark = f"backed by {agreeing[order[place]]} of the nearest {near.shape[1]}"
             remark = remark if near.shape[1] > 1 else "the class of its neighbour"
         else:
             show = figures(errors[worst])
@@ -66,6 +73,20 @@ def worst_misses(result: Result) -> list[Miss]:
             remark = f"off by {show(abs(errors[at]))}"
         misses.append(Miss(where, actual, predicted, remark, Sheet(head, rows, caption)))
     return misses
+
+
+def held_out_neighbours(result: Result, rows: Array) -> tuple[Array, Array]:
+    """The nearest few of those held-out rows: positions among the training rows, and distances."""
+    held, lead = result.held_out, result.recipe.lead
+    shown = min(lead.k, SHOWN)
+    found, distances = np.empty((len(rows), shown), int), np.empty((len(rows), shown))
+    for fold in np.unique(held.folds[rows]).tolist():
+        at = np.flatnonzero(held.folds[rows] == fold)
+        places, ks = held.places[rows[at]], np.array([shown])
+        for batch, pipelines in result.plan.fold_cache.search(fold, lead.config, ks, places):
+            found[at[batch.places]] = pipelines(lead.config).train.positions[batch.rows[:, :shown]]
+            distances[at[batch.places]] = batch.distances[:, :shown]
+    return found, distances
 
 
 def _in_turn(kinds: list[int]) -> Array:

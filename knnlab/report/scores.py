@@ -9,7 +9,6 @@ import numpy as np
 from knnlab.errors import count
 from knnlab.report.curves import COLOURS, score_title
 from knnlab.report.marks import BLANK, Cell, Mark, Row, Sheet, axis, figures, numbers
-from knnlab.tune.baseline import withstands
 from knnlab.tune.ranking import LeaderboardRow
 from knnlab.tune.result import Result
 
@@ -30,8 +29,8 @@ class Scores:
     """Writes each scorer's figures with the same decimals throughout the page."""
 
     def __init__(self, result: Result) -> None:
-        self.result, self.plan, self.winner = result, result.plan, result.standings[0]
-        part, leaders = self.plan.part, result.standings[:9]
+        self.result, self.plan, self.winner = result, result.plan, result.leaderboard[0]
+        part, leaders = self.plan.part, result.leaderboard[:9]
         self.formats = {k: figures([s.of(part, k) for s in leaders]) for k in self.plan.scorers}
         self.show = self.formats[self.plan.scorer]
 
@@ -41,7 +40,7 @@ class Scores:
         remark = "± one standard error" if error else "it has no standard error"
         if plan.part == "test":
             remark += "; optimistic, as the choice was made on these rows"
-        elif (tried := len(self.result.standings) * len(plan.spec.k)) > 1:
+        elif (tried := len(self.result.leaderboard) * len(plan.spec.k)) > 1:
             remark += f"; as the pick of {tried:,} candidates, it leans optimistic"
         tiles = [Tile(f"{plan.part} {plan.scorer}", self.show(winner.score), error, remark, "c0")]
         if plan.test is not None and plan.part != "test":
@@ -49,7 +48,7 @@ class Scores:
             score = self.show(winner.of("test", plan.scorer))
             tiles.append(Tile(f"test {plan.scorer}", score, "", remark))
         if baseline:
-            doubt = withstands(plan, baseline, winner)
+            doubt = not self.result.beats_baseline
             remark = f"always predicting {baseline.title}" + "; not clearly beaten" * doubt
             title = f"baseline {plan.scorer}"
             tiles.append(Tile(title, self.show(baseline.score), "", remark, "doubt" * doubt))
@@ -57,7 +56,7 @@ class Scores:
 
     def rivals(self) -> tuple[str, list[str]]:
         """A sentence on how clear the win is, and the first that cannot be told from the winner."""
-        others = self.result.standings[1:]
+        others = self.result.leaderboard[1:]
         if not others:
             return "", []
         level = [f"{s.title}, k = {s.k}" for s in others if s.level]
@@ -72,14 +71,16 @@ class Scores:
         return sentence, level[:_NAMED] + more
 
     def leaderboard(self) -> Sheet:
-        plan, standings = self.plan, self.result.standings[:MAX_ROWS]
-        keys, extras, compared = plan.naming, plan.scores[1:], len(standings) > 1
+        plan, leaderboard = self.plan, self.result.leaderboard[:MAX_ROWS]
+        keys, extras, compared = plan.naming, plan.scores[1:], len(leaderboard) > 1
         head = [Cell("#"), *map(Cell, keys), *numbers("k", f"{plan.part} {plan.scorer}")]
         head += [*numbers("against the winner"), Cell(), Cell()] * compared
         head += numbers(*(f"{part} {key}" for part, key in extras))
         rows = []
-        for place, (standing, gap) in enumerate(zip(standings, self._gaps(standings), strict=True)):
-            config = plan.grid[standing.outcome.index].config
+        for place, (standing, gap) in enumerate(
+            zip(leaderboard, self._gaps(leaderboard), strict=True)
+        ):
+            config = standing.config
             coloured = place < COLOURS and len(plan.spec.k) > 1
             cells = [
                 Cell(str(place + 1), f"key c{place}" if coloured else "key"),
@@ -96,14 +97,14 @@ class Scores:
                 " That is the largest k within one standard error of its best score, while the"
                 " order goes by the best score itself."
             )
-        if compared and len(self.winner.outcome.folds) > 1:
+        if compared and len(self.winner.blocks) > 1:
             caption += (
                 " Differences are paired on the same rows, ± one standard error. Whiskers span two,"
                 " and a configuration that is behind by less than that is level with the winner."
             )
-        if (total := len(self.result.standings)) > MAX_ROWS:
+        if (total := len(self.result.leaderboard)) > MAX_ROWS:
             caption += f" These are the first {MAX_ROWS} of {total:,}."
-        if unscored := len(self.result.outcomes) - len(self.result.failures) - total:
+        if unscored := len(self.result.cv_results) - len(self.result.failures) - total:
             caption += f" Left out, with no score at any k: {count(unscored, 'configuration')}."
         return Sheet(head, rows, caption)
 
@@ -113,8 +114,9 @@ class Scores:
         if len(plan.varying) < 2:  # the leaderboard is that comparison already
             return None
         ranked = {
-            tuple(plan.grid[s.outcome.index].config[key] for key in plan.varying): s
-            for s in self.result.standings
+            tuple(s.config[key] for key in plan.varying): s
+            for s in self.result.leaderboard
+            if s.result.index < len(plan.grid)
         }
         won = next(iter(ranked))
         rows: list[tuple[list[Cell], list[Cell]]] = []
@@ -145,17 +147,19 @@ class Scores:
         )
         return Sheet(head, lines, caption)
 
-    def _gaps(self, standings: Sequence[LeaderboardRow | None]) -> list[list[Cell]]:
+    def _gaps(self, leaderboard: Sequence[LeaderboardRow | None]) -> list[list[Cell]]:
         """For each, its difference from the winner: as a figure, a picture and a word."""
         best = self.winner.score
-        gaps = np.array([(s.score - best, s.gap_error) if s else [math.nan] * 2 for s in standings])
+        gaps = np.array(
+            [(s.score - best, s.gap_error) if s else [math.nan] * 2 for s in leaderboard]
+        )
         reach = 2 * np.nan_to_num(gaps[:, 1])
         lows, highs = gaps[:, 0] - reach, gaps[:, 0] + reach
         x = axis("", np.append(lows[:_SCALED], highs[:_SCALED]))
         zero = Mark("rule", f"M{x(0):.1f} -50V150")
         cells = []
         for standing, (gap, error), low, high in zip(
-            standings, gaps, x(lows), x(highs), strict=True
+            leaderboard, gaps, x(lows), x(highs), strict=True
         ):
             if standing is None:
                 cells.append([*numbers(BLANK), Cell(marks=[zero]), Cell("no score", "word")])

@@ -7,11 +7,14 @@ from typing import Any
 
 from knnlab.errors import listing
 from knnlab.plugins import options
-from knnlab.plugins.discovery import Source, load_registry
+from knnlab.plugins.discovery import load_registry
 from knnlab.plugins.plugin import Function, Step, Task
 from knnlab.plugins.registry import Registry
+from knnlab.plugins.source import Source
 from knnlab.spec.document import Document, Keys, read_document
 from knnlab.spec.schema import Spec, validate
+
+_ENCODER_USES = {"target": "numeric", "columns": "numeric"}  # to choose among namesakes
 
 
 @dataclass(frozen=True)
@@ -20,10 +23,6 @@ class Experiment:
     spec: Spec
     sources: tuple[Source, ...]
     registry: Registry
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Functions do not travel to another process. Their source does."""
-        return _rebuild, (self.document, self.sources)
 
     @property
     def loader(self) -> Step | None:
@@ -43,14 +42,14 @@ class Experiment:
         written: Any = self.spec
         for key in keys:
             written = written[key] if isinstance(written, dict) else getattr(written, key)
+        use = _ENCODER_USES.get(keys[1], keys[1]) if kind == "encoder" else task
         if written is None:
-            use = keys[-1] if kind == "encoder" else task
             written = [self.registry.default(kind, use).name]
         found: dict[str, Step] = {}
         for index, entry in enumerate(written):
             at: Keys = (*keys, index) if (*keys, index) in self.document.places else keys
             with self.document.at(*at):
-                steps = options.steps(self.registry, kind, entry, task)
+                steps = options.steps(self.registry, kind, entry, use)
             plugin = steps[0].plugin
             if task and plugin.task not in (task, None):
                 suitable = {p.name for p in self.registry.of_kind(kind) if p.task in (task, None)}
@@ -88,12 +87,12 @@ def read_experiment(
             sources.append(Source.read(document.folder / Path(name).expanduser()))
     experiment = Experiment(document, checked, tuple(sources), load_registry(sources, functions))
     _ = experiment.loader, experiment.splitter, experiment.implied_tasks()
-    for keys in ("numeric",), ("categorical",), *(("columns", c) for c in checked.encode.columns):
-        experiment.steps("encoder", "encode", *keys)
+    for key, written in checked.encode:
+        if written and key != "columns":
+            experiment.steps("encoder", "encode", key)
+    for name in checked.encode.columns:
+        experiment.steps("encoder", "encode", "columns", name)
+    experiment.steps("adjuster", "adjust")
     for kind in "transform", "distance":
         experiment.steps(kind, kind)
     return experiment
-
-
-def _rebuild(document: Document, sources: tuple[Source, ...]) -> Experiment:
-    return Experiment(document, validate(document), sources, load_registry(sources))

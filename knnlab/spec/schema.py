@@ -6,7 +6,15 @@ from numbers import Integral
 from os import PathLike
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    ValidationError,
+    model_validator,
+)
 
 from knnlab.errors import suggest
 from knnlab.plugins.options import MAX_CANDIDATES
@@ -41,6 +49,17 @@ def _ks(value: Any) -> list[int]:
 
 def _not_ks(item: Any) -> ValueError:
     return ValueError(f"{item!r} is not a k. Write 4, [1, 3, 5], 1..30 or 1..99 step 2")
+
+
+def _threshold(value: Any) -> Any:
+    """A number from 0 to 1, or else a scorer as it is written."""
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        return value
+    if not 0 <= number <= 1:
+        raise ValueError(f"{value} is no probability. Give a number from 0 to 1, or a scorer")
+    return number
 
 
 Text = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, PathLike) else v)]
@@ -89,6 +108,15 @@ class Encode(_Section):
     columns: dict[str, Sweep] = Field({}, description="Encoders of single columns, by name.")
 
 
+class Limits(_Section):
+    low: FiniteFloat | None = Field(None, description="No prediction is below this.")
+    high: FiniteFloat | None = Field(None, description="No prediction is above this.")
+
+
+class Report(_Section):
+    rows: bool = Field(False, description="Show cells of the table in the report.")
+
+
 class Spec(_Section):
     name: Text = Field("", min_length=1, max_length=200, description="The MLflow experiment.")
     plugins: Texts = Field([], description="Local plugin files, relative to the spec.")
@@ -99,6 +127,9 @@ class Spec(_Section):
     encode: Encode = Field(
         default_factory=lambda: Encode.model_validate({}), description="How columns become numbers."
     )
+    adjust: Sweep | None = Field(
+        None, description="Corrects each neighbour's target for how it differs from the query."
+    )
     transform: Sweep | None = Field(None, description="Applied to the encoded rows.")
     distance: Sweep | None = Field(None, description="How far apart two rows are.")
     aggregator: Sweep | None = Field(None, description="How neighbours become a prediction.")
@@ -107,8 +138,20 @@ class Spec(_Section):
     )
     scorers: Sweep | None = Field(None, description="The scores. The first one chooses.")
     split: Any = Field(None, description="How rows are held out for validation.")
-    select: Literal["best", "one_se"] = Field(
-        "best", description="one_se takes the largest k within one standard error of the best."
+    select: Literal["best", "one_se", "blend"] = Field(
+        "best", description="How the winner is chosen. A blend is a mean of up to five candidates."
+    )
+    calibrate: bool = Field(False, description="Fit probabilities to out-of-fold predictions.")
+    threshold: Annotated[Any, BeforeValidator(_threshold)] = Field(
+        None,
+        description="The probability from which a row is positive, or a scorer to tune it for.",
+    )
+    limits: Limits = Field(
+        default_factory=lambda: Limits.model_validate({}), description="Bounds on predictions."
+    )
+    baselines: Sweep | None = Field(None, description="Other learners, scored on the same folds.")
+    report: Report = Field(
+        default_factory=lambda: Report.model_validate({}), description="What the report shows."
     )
     score_train: bool = Field(
         False, description="Also score training rows, each its own neighbour. Never chooses."
@@ -122,7 +165,13 @@ class Spec(_Section):
     seed: int = Field(0, ge=0, lt=2**32, description="Fixes the row order, and so the folds.")
 
 
-_SECTIONS: dict[str, type[_Section]] = {"": Spec, "data": Data, "encode": Encode}
+_SECTIONS: dict[str, type[_Section]] = {
+    "": Spec,
+    "data": Data,
+    "encode": Encode,
+    "limits": Limits,
+    "report": Report,
+}
 
 
 def validate(document: Document) -> Spec:

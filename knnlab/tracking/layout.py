@@ -8,7 +8,7 @@ import os
 import platform
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
@@ -17,15 +17,16 @@ from typing import Any
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric
 
 from knnlab import __version__
-from knnlab.model.recipe import Recipe
+from knnlab.model.recipe import Member
+from knnlab.tune.cv_result import CVResult, score_name
 from knnlab.tune.plan import Plan, digest
 from knnlab.tune.ranking import LeaderboardRow, chosen
-from knnlab.tune.score import CVResult, score_name
+from knnlab.tune.result import Result
 
 KEY, SWEEP, WINNER, ERROR = "knnlab.key", "knnlab.sweep", "knnlab.winner", "knnlab.error"
 DATA, ALONE, ROWS = "knnlab.data_hash", "knnlab.alone", "knnlab.rows_from"
 CURVE = "k_curve/"  # the slash gives curves a section of their own among the charts
-SCORES, REPORT, RESULTS, SPEC = "scores.json", "report.html", "results.csv", "spec.yaml"
+SCORES = "scores.json"
 _LONGEST_VALUE = 5000  # MLflow cuts a param at 6,000 characters and a tag at 8,000
 _COLOURS = (
     *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9"),
@@ -37,7 +38,8 @@ class Layout:
     def __init__(self, plan: Plan, sweep: str) -> None:
         self.plan, self.sweep = plan, sweep
         self.scores = safe_keys(plan.scorers)
-        self.choices = safe_keys(plan.grid[0].config)
+        self.choices = safe_keys([*plan.grid[0].labels, "select", "calibrate", "threshold"])
+        self.result: Result | None = None  # once there is a winner
         # A reused run is in several sweeps, so each sweep marks its runs with a tag of its own.
         self.rank = f"rank.{sweep}"
         self._shared_tags = {SWEEP: sweep} | _provenance(plan)
@@ -59,7 +61,7 @@ class Layout:
 
     def metrics(self, outcome: CVResult, time: int) -> list[Metric]:
         """Scores at the chosen k stand apart, since MLflow's tables show a curve's last point."""
-        ks, points = self.plan.spec.k, []
+        ks, points = outcome.ks, []
         curves = [(p, key, v) for p, curve in outcome.curves.items() for key, v in curve.items()]
         if (at := chosen(self.plan, outcome)) is not None:
             found = {self.score(part, key): v[at] for part, key, v in curves} | {"k": ks[at]}
@@ -71,7 +73,7 @@ class Layout:
 
     def params(self, index: int) -> dict[str, str]:
         plan = self.plan
-        params = {self.choices[key]: label for key, label in plan.grid[index].config.items()}
+        params = {self.choices[key]: label for key, label in self._names(index)[1].items()}
         params |= {"target": plan.train.target.name, "split": plan.experiment.splitter.label}
         for rule in "select", "missing", "ties", "vote_ties", "seed":
             params[rule] = str(getattr(plan.spec, rule))
@@ -82,30 +84,37 @@ class Layout:
         index = outcome.index
         failed = {self.rank: "failed", ERROR: cut(outcome.error)} if outcome.error else {}
         return self._shared_tags | {
-            "mlflow.runName": cut(self.plan.title(index), 250),
+            "mlflow.runName": cut(self._names(index)[0], 250),
             "mlflow.runColor": colour(index),
             self.rank: "unranked",
-            KEY: self.plan.key(index),
+            KEY: self.plan.key(index) if index < len(self.plan.grid) else self.sweep,
             WINNER: "false",
             ALONE: cut(self._alone(outcome)),
             **failed,
         }
 
     def ranks(
-        self, standings: Sequence[LeaderboardRow], model_uri: str
+        self, leaderboard: Sequence[LeaderboardRow], model_uri: str
     ) -> Iterator[dict[str, str]]:
         """The tags that each gets once the sweep has ended. The UI sorts text, hence the zeros."""
-        for place, standing in enumerate(standings):
+        for place, standing in enumerate(leaderboard):
             verdict = " level with 1st" * standing.level if place else " winner"
             yield {
-                self.rank: f"{place + 1:0{len(str(len(standings)))}}{verdict}",
+                self.rank: f"{place + 1:0{len(str(len(leaderboard)))}}{verdict}",
                 WINNER: str(place == 0).lower(),
                 ROWS: model_uri,
                 "mlflow.runColor": colour(place),
             }
 
+    def _names(self, index: int) -> tuple[str, Mapping[str, str]]:
+        if self.result and index == len(self.plan.grid):
+            return self.result.winner.title, self.result.winner.config
+        return self.plan.title(index), self.plan.grid[index].labels
+
     def _alone(self, outcome: CVResult) -> str:
         """The options that narrow the sweep to this candidate, and so make it the winner."""
+        if outcome.index == len(self.plan.grid):
+            return ""
         choices = self.plan.grid[outcome.index].choices
         values: dict[str, Any] = {key: choices[key].written for key in self.plan.varying}
         if (at := chosen(self.plan, outcome)) is not None:
@@ -116,9 +125,8 @@ class Layout:
     def scores_file(self, outcome: CVResult) -> str:
         """With the candidate's recipe, so that it can be fitted on the winner's rows."""
         plain, plan = outcome.to_plain(), self.plan
-        if (at := chosen(plan, outcome)) is not None:
-            recipe = Recipe.of(plan.experiment, plan.grid[outcome.index], plan.spec.k[at])
-            plain["candidate"] = recipe.candidate()
+        if outcome.index < len(plan.grid) and (at := chosen(plan, outcome)) is not None:
+            plain["candidate"] = Member(plan.grid[outcome.index], outcome.ks[at]).to_plain()
         return json.dumps(plain)
 
     def datasets(self) -> list[DatasetInput]:

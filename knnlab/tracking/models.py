@@ -1,6 +1,7 @@
 """Log a sweep's winner as a model."""
 
 import hashlib
+import shutil
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,7 +11,6 @@ from mlflow.entities import LoggedModel, LoggedModelOutput, Metric, Run
 from mlflow.models import Model as Manifest
 
 from knnlab.model.model import Model
-from knnlab.model.saved import save
 from knnlab.spec.document import Document
 from knnlab.tracking.layout import CURVE, spec_place
 from knnlab.tracking.store import Store, pages
@@ -21,14 +21,14 @@ _CONTENT, WON_AT = "knnlab.content", "knnlab.crowned"
 
 
 def log_model(
-    store: Store, run_id: str, model: Model, spec: Document, params: Mapping[str, str]
+    store: Store, run_id: str, model: Model, saved: Path, spec: Document, params: Mapping[str, str]
 ) -> str:
     """Its URI. A reused run that wins again with the same model keeps that model."""
     from knnlab.tracking import pyfunc
 
     with store.working() as client, TemporaryDirectory() as scratch:
         data, folder = Path(scratch, "knnlab"), Path(scratch, "model")
-        save(model, data)
+        shutil.copytree(saved, data)
         tags = {
             PLACE: spec_place(spec.path, store.address.file) if spec.path else "",
             SETTINGS: digest(spec.data),

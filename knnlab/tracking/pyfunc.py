@@ -45,7 +45,7 @@ class Predictor:
 
 
 def _load_pyfunc(path: str) -> Predictor:
-    return Predictor(saved.open_model(Path(path)))
+    return Predictor(saved.open_model(Model, Path(path)))
 
 
 def save(model: Model, data: Path, folder: Path, manifest: Manifest) -> None:

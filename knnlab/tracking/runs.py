@@ -9,8 +9,8 @@ from knnlab.tracking import owner
 from knnlab.tracking.failures import StoreError
 from knnlab.tracking.layout import DATA, KEY, SCORES, SWEEP, Layout
 from knnlab.tracking.store import Store, pages, retry
+from knnlab.tune.cv_result import CVResult
 from knnlab.tune.ranking import LeaderboardRow
-from knnlab.tune.score import CVResult
 
 _NOTE = "mlflow.note.content"  # the description on a run's page
 _Update = tuple[str, dict[str, str], dict[str, str]]  # a run's id, params and tags
@@ -69,10 +69,10 @@ class Runs:
                     client.set_terminated(run.info.run_id, "KILLED")
                     client.delete_run(run.info.run_id)
 
-    def rank(self, standings: Sequence[LeaderboardRow], model_uri: str) -> None:
+    def rank(self, leaderboard: Sequence[LeaderboardRow], model_uri: str) -> None:
         """The winner goes last, to seal the sweep."""
-        ranks = zip(standings, self.layout.ranks(standings, model_uri), strict=True)
-        self._update([(self.ids[s.outcome.index], {}, tags) for s, tags in ranks][::-1])
+        ranks = zip(leaderboard, self.layout.ranks(leaderboard, model_uri), strict=True)
+        self._update([(self.ids[s.result.index], {}, tags) for s, tags in ranks][::-1])
 
     def _update(self, updates: Sequence[_Update]) -> None:
         with self.store.working():

@@ -25,7 +25,7 @@ def save(store: Store, experiment_id: str, layout: Layout, spec: str, ranked: bo
     scores = {f"metrics.`{key}`": _width(key, "0" * 9) for key in layout.headline[:_COLUMNS]}
     scores["metrics.`k`"] = _width(str(plan.spec.k[-1]))
     choices = {
-        f"params.`{layout.choices[key]}`": _width(key, *(c.config[key] for c in plan.grid))
+        f"params.`{layout.choices[key]}`": _width(key, *(c.labels[key] for c in plan.grid))
         for key in plan.naming[:_COLUMNS]
     }
     score = next(iter(scores))

@@ -2,11 +2,12 @@
 
 import logging
 import pickle
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from importlib import metadata
 from threading import Lock
 from typing import Any
@@ -14,10 +15,8 @@ from typing import Any
 from knnlab.errors import PluginError, UserError
 from knnlab.notices import collecting, notice
 from knnlab.search.machine.threads import thread_count
-from knnlab.tune.bench import Bench
-from knnlab.tune.executor import Executor
-from knnlab.tune.plan import Plan
-from knnlab.tune.tasks import tried
+from knnlab.tune.executor import Backend, Executor
+from knnlab.tune.tasks import Job, tried
 
 try:
     import distributed
@@ -33,14 +32,16 @@ _LIBRARIES = "knnlab", "numpy", "numba", "pyarrow"
 class _Delivery(distributed.WorkerPlugin):  # type: ignore[misc]
     """The scheduler hands this to each worker once, also to those that join or restart later."""
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan = pickle.dumps(plan)
+    def __init__(self, job: Job) -> None:
+        job = replace(job, validation=job.validation.alone())
+        self.pickled = pickle.dumps(job)  # the scheduler need not have the plugins to unpickle it
 
     @cached_property
-    def bench(self) -> Bench:
+    def job(self) -> Job:
         with collecting():  # the client has already given these notices
-            plan, self.plan = pickle.loads(self.plan), b""
-        return Bench(plan)
+            job: Job = pickle.loads(self.pickled)
+        self.pickled = b""
+        return job
 
 
 @dataclass(frozen=True)
@@ -57,30 +58,33 @@ class _Returned:
 def _run(delivery: str, task: Callable[..., Any], *args: Any) -> _Returned:
     worker = distributed.get_worker()
     with _UNPACKING:
-        bench = worker.plugins[delivery].bench
+        job = worker.plugins[delivery].job
     earlier = [text for arg in args if isinstance(arg, _Returned) for text in arg.notices]
     with collecting() as notices:
-        value = tried(task, bench, *(a.value if isinstance(a, _Returned) else a for a in args))
+        value = tried(task, job, *(a.value if isinstance(a, _Returned) else a for a in args))
     return _Returned(value, earlier + notices)
 
 
 class OnDask(Executor):
     def __init__(self, client: Any, delivery: str) -> None:
         self.client, self.delivery = client, delivery
-        self.workers = sum(client.nthreads().values())
+        self.workers = max(sum(client.nthreads().values()), 1)
         self._submitted = 0
 
     def submit(self, task: Callable[..., Any], *args: Any) -> Any:
         """Earlier tasks go first, so that configurations finish, and are recorded, one by one."""
         self._submitted += 1
-        key = f"{task.__name__}-{self.client.id[-12:]}{self._submitted}"
+        key = f"{task.__name__}-{self.delivery[-8:]}{self._submitted}"
         return self.client.submit(
             _run, self.delivery, task, *args, key=key, priority=-self._submitted
         )
 
-    def results(self, futures: Sequence[Any]) -> Iterator[tuple[Any, Any]]:
+    def results(self, futures: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+        places = {future.key: place for place, future in enumerate(futures)}
         for future in distributed.as_completed(futures, loop=self.client.loop):
-            yield future, self._value(future)
+            value = self._value(future)
+            future.release()
+            yield places[future.key], value
 
     def _value(self, future: Any) -> Any:
         try:
@@ -99,7 +103,7 @@ class OnDask(Executor):
 
 
 @contextmanager
-def cluster(plan: Plan, workers: int | None, scheduler: str | None) -> Iterator[OnDask]:
+def cluster(workers: int | None, scheduler: str | None) -> Iterator[Backend]:
     """A new cluster of `workers` on this machine, or the one at `scheduler`."""
     if workers is not None and (scheduler or workers < 1):
         raise UserError("give either a number of workers, 1 or more, or a scheduler's address.")
@@ -114,14 +118,23 @@ def cluster(plan: Plan, workers: int | None, scheduler: str | None) -> Iterator[
             client.wait_for_workers(1, timeout=_PATIENCE)
         except TimeoutError:
             raise UserError(f"{scheduler} has no workers. Run `dask worker {scheduler}`.") from None
-        _check_versions(client, plan)
         for abandoned in client.run_on_scheduler(_abandoned):
             _withdraw(client, abandoned)
-        delivery = _PREFIX + client.id
-        client.register_plugin(_Delivery(plan), name=delivery)
-        if scheduler:  # that cluster lives on
-            stack.callback(_withdraw, client, delivery)
+        yield partial(_executor, client, bool(scheduler))
+
+
+@contextmanager
+def _executor(client: Any, lives_on: bool, job: Job) -> Iterator[OnDask]:
+    _check_versions(client, job)
+    delivery = f"{_PREFIX}{client.id} {uuid.uuid4().hex[:8]}"
+    client.register_plugin(_Delivery(job), name=delivery)
+    try:
         yield OnDask(client, delivery)
+    except BaseException:
+        if lives_on:  # Ctrl-C ends a local cluster's workers, which then cannot be told
+            _withdraw(client, delivery)
+        raise
+    _withdraw(client, delivery)
 
 
 def _local(workers: int) -> Any:
@@ -139,10 +152,10 @@ def _local(workers: int) -> Any:
     )
 
 
-def _check_versions(client: Any, plan: Plan) -> None:
-    steps = [*plan.scorers.values(), *(s for c in plan.grid for s in c.choices.values())]
-    local = {source.path for source in plan.experiment.sources}
-    plugins = {step.plugin.origin.split()[0] for step in steps if step.plugin.origin not in local}
+def _check_versions(client: Any, job: Job) -> None:
+    steps = [step for config in job.configs.values() for step in config.steps]
+    steps += job.validation.scorers.values()
+    plugins = {step.plugin.origin.split()[0] for step in steps if not step.plugin.source}
     for package in dict.fromkeys([*_LIBRARIES, *sorted(plugins)]):
         ours = metadata.version(package)
         for worker, theirs in client.run(metadata.version, package, on_error="return").items():
@@ -157,7 +170,8 @@ def _check_versions(client: Any, plan: Plan) -> None:
 def _abandoned(dask_scheduler: Any) -> list[str]:
     """Deliveries whose client was killed before it could withdraw them."""
     ours = [name for name in dask_scheduler.worker_plugins if name.startswith(_PREFIX)]
-    return [name for name in ours if name.removeprefix(_PREFIX) not in dask_scheduler.clients]
+    owners = {name: name.removeprefix(_PREFIX).split()[0] for name in ours}
+    return [name for name in ours if owners[name] not in dask_scheduler.clients]
 
 
 def _withdraw(client: Any, delivery: str) -> None:

@@ -9,17 +9,18 @@ from knnlab.data.order import fingerprints
 from knnlab.errors import count, listing
 from knnlab.io.column import Column
 from knnlab.notices import notice
-from knnlab.tune.baseline import withstands
+from knnlab.tune.cv_result import CVResult
 from knnlab.tune.plan import Plan
-from knnlab.tune.ranking import LeaderboardRow
-from knnlab.tune.score import CVResult
+from knnlab.tune.result import COVERAGE, Result
 
+_SURE = 3  # standard errors
+_NOTABLE = 0.1  # of the score, or of its lead over the baseline
 _SAMPLE = 2000  # rows in which to look for a column that gives the target away
 _GIVEAWAY = 0.01  # such a column alone leaves less than this share of a blind guess's error
 
 
-def doubt_data(plan: Plan) -> None:
-    _doubt_duplicates(plan)
+def check_data(plan: Plan) -> None:
+    _check_duplicates(plan)
     data = plan.train
     if names := [column.name for column in data.features if _gives_away(column, data)]:
         notice(
@@ -28,35 +29,71 @@ def doubt_data(plan: Plan) -> None:
         )
 
 
-def doubt_scores(plan: Plan, outcomes: Sequence[CVResult]) -> None:
+def check_result(result: Result) -> None:
+    _check_undefined(result.plan, result.cv_results)
+    _check_edge(result.plan, result.winner.k)
+    _check_baseline(result)
+    _check_test(result)
+
+
+def _check_undefined(plan: Plan, results: Sequence[CVResult]) -> None:
     for key, step in plan.scorers.items():
-        undefined = sum(
-            int(np.isnan(curve[key]).sum())
-            for outcome in outcomes
-            for part, curve in outcome.curves.items()
-            if not part.endswith("_se")
-        )
-        if undefined:
+        parts = [part for part, scorer in plan.scores if scorer == key]
+        curves = [result.curves[part][key] for result in results if result.curves for part in parts]
+        if undefined := int(np.isnan(np.concatenate(curves)).sum()):
             notice(
                 f"{count(undefined, 'score')} from {step.plugin} came out NaN or infinite. "
                 "Those are left empty, and never win."
             )
 
 
-def doubt_winner(plan: Plan, winner: LeaderboardRow, baseline: LeaderboardRow | None) -> None:
+def _check_edge(plan: Plan, k: int) -> None:
     ks = plan.spec.k
-    if len(ks) > 1 and winner.k == ks[-1] < min(fold.largest_k for fold in plan.folds):
-        notice(f"The best k, {winner.k}, is at the edge of the grid. Try larger ones.")
-    elif len(ks) > 1 and winner.k == ks[0] > 1:
-        notice(f"The best k, {winner.k}, is at the edge of the grid. Try smaller ones.")
-    if baseline and withstands(plan, baseline, winner):
+    if len(ks) == 1 or plan.spec.select == "blend":
+        return
+    if k == ks[-1] < min(fold.largest_k for fold in plan.folds):
+        notice(f"The best k, {k}, is at the edge of the grid. Try larger ones.")
+    elif k == ks[0] > 1:
+        notice(f"The best k, {k}, is at the edge of the grid. Try smaller ones.")
+
+
+def _check_baseline(result: Result) -> None:
+    plan, baseline = result.plan, result.baseline
+    if baseline and not result.beats_baseline:
+        expected = result.expected[plan.scorer]
+        score = result.winner.score if expected is None else expected
         notice(
-            f"Nothing clearly beats the baseline: always predicting {baseline.title} "
-            f"scores {plan.scorer} {baseline.score:.4g}, and the winner {winner.score:.4g}."
+            f"Nothing clearly beats the baseline: always predicting {baseline.title} scores "
+            f"{plan.scorer} {baseline.score:.4g}, and the winner is expected to score {score:.4g}."
         )
 
 
-def _doubt_duplicates(plan: Plan) -> None:
+def _check_test(result: Result) -> None:
+    """Say when the test table is harder than the folds, by more than its size explains."""
+    plan = result.plan
+    if plan.test is None or plan.part == "test":
+        return
+    expected, error = result.estimate.scores[0], result.estimate.errors[0]
+    test = result.winner.of("test", plan.scorer)
+    validated = sum(len(fold.queries) for fold in plan.first_round)
+    chance = _SURE * error * np.sqrt(1 + validated / len(plan.test))
+    room = abs(result.baseline.score - expected) if result.baseline else abs(expected)
+    if plan.sign * (expected - test) > max(chance, _NOTABLE * min(room, abs(expected))):
+        notice(
+            f"The test table's {plan.scorer} is {test:.5g}, where {expected:.5g} was expected, so "
+            "its rows differ from the training rows. If new rows will too, validate likewise: "
+            "split by `spatial` for new places, `grouped` for new groups, `time_ordered` for later."
+        )
+    if (covered := result.test_coverage) is not None:
+        rows = min(len(plan.test), validated)
+        if covered < COVERAGE - 0.05 - _SURE * np.sqrt(COVERAGE * (1 - COVERAGE) / rows) / 2:
+            notice(
+                f"{COVERAGE:.0%} intervals hold only {covered:.0%} of the test table's targets. "
+                "Do not rely on them for rows like those."
+            )
+
+
+def _check_duplicates(plan: Plan) -> None:
     alike = zip(*(data.columns for data in plan.tables), strict=True)
     hashes = fingerprints([c[-1].with_values(np.concatenate([x.values for x in c])) for c in alike])
     if np.count_nonzero(np.diff(np.sort(hashes)) == 0) < min(map(len, plan.tables)) / 200:

@@ -12,83 +12,46 @@ import yaml
 
 from knnlab import __version__
 from knnlab.arrays import Array
-from knnlab.data.dataset import Dataset
-from knnlab.data.folds import Fold, make_folds
+from knnlab.data.folds import make_folds
 from knnlab.data.roles import load_test, load_training
-from knnlab.errors import count
+from knnlab.errors import UserError, count
 from knnlab.notices import notice
-from knnlab.pipeline.config import Configuration, expand, scorers_by_key
-from knnlab.plugins.plugin import Step
+from knnlab.pipeline.config import Config, Rules
+from knnlab.pipeline.encode import Encoding
+from knnlab.pipeline.fold_cache import SMALL, refits_each_row
+from knnlab.pipeline.grid import expand
+from knnlab.plugins import options
+from knnlab.plugins.plugin import Plugin, Step, Task
+from knnlab.plugins.source import code_digest
 from knnlab.spec.experiment import Experiment
 from knnlab.spec.schema import Spec
+from knnlab.tune.validation import Validation
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class Plan(Validation):
     experiment: Experiment
-    train: Dataset
-    test: Dataset | None
-    folds: list[Fold]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A worker derives the grid again, from its own registry."""
-        return Plan, (self.experiment, self.train, self.test, self.folds)
+    grid: list[Config]
+    threshold: float | Step | None  # a number, or the scorer to tune it for
 
     @property
     def spec(self) -> Spec:
         return self.experiment.spec
 
     @property
-    def tables(self) -> list[Dataset]:
-        return [self.train] if self.test is None else [self.train, self.test]
-
-    @cached_property
-    def grid(self) -> list[Configuration]:
-        return expand(self.experiment, self.train)
-
-    @cached_property
-    def scorers(self) -> dict[str, Step]:
-        """By key. The first one chooses."""
-        return scorers_by_key(self.experiment, self.train.task)
+    def refines(self) -> bool:
+        """Whether the winner is made from out-of-fold predictions, and not simply picked."""
+        return self.spec.select == "blend" or self.spec.calibrate or self.threshold is not None
 
     @property
-    def scorer(self) -> str:
-        """The key of the score that chooses."""
-        return next(iter(self.scorers))
-
-    @property
-    def needs_shares(self) -> bool:
-        """Whether some scorer takes probabilities."""
-        return any(step.plugin.probabilities for step in self.scorers.values())
-
-    @property
-    def sign(self) -> int:
-        """The choosing score times this is higher when better."""
-        return 1 if self.scorers[self.scorer].plugin.best == "max" else -1
-
-    @property
-    def part(self) -> str:
-        """What the choice is made on: "cv", or "test" when there is no validation."""
-        return self.folds[0].part
-
-    @cached_property
-    def choosing(self) -> list[Fold]:
-        return [fold for fold in self.folds if fold.part == self.part]
-
-    @cached_property
-    def scores(self) -> list[tuple[str, str]]:
-        """The part and the key of each score that a candidate gets. The first one chooses."""
-        parts = dict.fromkeys(fold.part for fold in self.folds)
-        return [(part, key) for key in self.scorers for part in parts]
-
-    def queried(self, fold: Fold) -> Dataset:
-        """The table that `fold.queries` index."""
-        return self.test if fold.part == "test" and self.test is not None else self.train
+    def positive(self) -> str | None:
+        """Of two classes, the one that scores such as recall are about."""
+        return None if self.train.positive is None else self.train.labels[self.train.positive]
 
     @cached_property
     def varying(self) -> list[str]:
-        """The keys of `Configuration.config` that the grid sweeps."""
-        return [key for key in self.grid[0].config if len({c.config[key] for c in self.grid}) > 1]
+        """The keys of `Config.labels` that the grid sweeps."""
+        return [key for key in self.grid[0].labels if len({c.labels[key] for c in self.grid}) > 1]
 
     @property
     def naming(self) -> list[str]:
@@ -99,42 +62,55 @@ class Plan:
         """In words: what is predicted from what, and what is tried."""
         train, ks, splitter = self.train, len(self.spec.k), self.experiment.splitter
         task = f"{len(train.labels):,} classes" if train.labels else "regression"
-        folds = len(self.choosing)
-        split = splitter.label + f", {folds:,} folds" * (1 < folds != splitter.given.get("folds"))
+        if self.positive is not None:
+            task += f", positive: {self.positive}"
+        split, folds = splitter.label, len(self.choosing)
+        if self.part != "cv":
+            split = "no validation"
+        elif 1 < folds != splitter.given.get("folds"):
+            split += f", {folds:,} folds"
         return (
             f"{train.target.name} ({task}) from {count(len(train.features), 'feature')} and "
             f"{count(len(train), 'row')}",
             f"{count(len(self.grid), 'configuration')} × {count(ks, 'value')} of k = "
-            f"{count(len(self.grid) * ks, 'candidate')}; "
-            + (split if self.part == "cv" else "no validation"),
+            f"{count(len(self.grid) * ks, 'candidate')}; {split}",
         )
 
     def title(self, index: int) -> str:
-        """A configuration's name."""
-        configuration = self.grid[index]
-        keys = self.naming
-        if len(keys) > 1 and configuration.transform.plugin.default:
-            keys = [key for key in keys if key != "transform"]  # no transform goes without saying
-        return " ".join(configuration.config[key] for key in keys)
+        """A configuration's name. That it has no transform or adjuster goes without saying."""
+        config, keys = self.grid[index], self.naming
+        absent = [
+            k for k in keys if k in ("transform", "adjust") and config.choices[k].plugin.default
+        ]
+        return " ".join(config.labels[key] for key in [k for k in keys if k not in absent] or keys)
 
     def resolved(self) -> dict[str, Any]:
         """The spec with every default filled in, as plain data that runs the same sweep."""
         spec = self.spec.model_dump(exclude_none=True)
         spec["encode"], spec["data"]["task"] = {}, self.train.task
         for key in self.grid[0].choices:
-            steps = {c.config[key]: c.choices[key].written for c in self.grid}
+            if key == "encode.numeric" and key in self.varying and not self.spec.encode.numeric:
+                continue  # each distance brings its own
             *parents, last = key.split(".", 2)
             section = spec
             for parent in parents:
                 section = section.setdefault(parent, {})
-            section[last] = list(steps.values())
+            section[last] = list(
+                {c.labels[key]: c.choices[key].written for c in self.grid}.values()
+            )
         spec["scorers"] = [step.written for step in self.scorers.values()]
         spec["split"] = self.experiment.splitter.written
-        return {key: spec[key] for key in Spec.model_fields}
+        return {key: spec[key] for key in Spec.model_fields if spec.get(key, {}) != {}}
 
-    def to_yaml(self) -> str:
-        plain = self.resolved()
+    def to_yaml(self, plain: dict[str, Any] | None = None) -> str:
+        plain = plain or self.resolved()
         return yaml.safe_dump(plain, sort_keys=False, default_flow_style=None, allow_unicode=True)
+
+    def check_encodings(self) -> None:
+        """Fit the encoders on the first fold, to find what only they can refuse."""
+        train = self.folds[0].train
+        for encoders in {config.encoders for config in self.grid}:
+            Encoding(self.train, train, self.train.targets[train], dict(encoders), self.rules)
 
     @cached_property
     def data_digest(self) -> str:
@@ -145,22 +121,32 @@ class Plan:
 
     def key(self, index: int) -> str:
         """A hash of all that one configuration's scores depend on. `--resume` matches on it."""
-        configuration = self.grid[index]
-        steps = configuration.transform, configuration.distance, configuration.aggregator
-        encoders = {name: self._identity(step) for name, step in configuration.encoders.items()}
-        return digest([self._protocol, encoders, *map(self._identity, steps)])
+        config = self.grid[index]
+        return digest([self._protocol, config.to_plain(), self._code(config.steps)])
 
     @cached_property
     def _protocol(self) -> str:
-        rules = self.spec.model_dump(include={"k", "select", "ties", "vote_ties", "seed"})
-        scorers = {key: self._identity(step) for key, step in self.scorers.items()}
+        """A hash of all that the configurations share."""
+        scorers = [(key, step.written) for key, step in self.scorers.items()]
         folds = [(fold.part, len(fold.train)) for fold in self.folds]
-        described = [__version__, self.data_digest, rules, list(scorers.items()), folds]
+        choice = self.spec.k, self.spec.select == "one_se"
+        scoring = scorers, self._code(self.scorers.values()), self.positive, choice
+        described = [__version__, self.data_digest, vars(self.rules), scoring, folds]
         return digest(described, (rows for f in self.folds for rows in (f.train, f.queries)))
 
-    def _identity(self, step: Step) -> list[Any]:
-        code = {source.path: source.digest for source in self.experiment.sources}
-        return [step.written, code.get(step.plugin.origin, step.plugin.origin)]
+    def _code(self, steps: Iterable[Step]) -> list[str]:
+        """Hashes of the code behind those of `steps` that are not built in."""
+        return [self._code_digest(step.plugin) for step in steps if not step.plugin.built_in]
+
+    def _code_digest(self, plugin: Plugin) -> str:
+        if plugin.origin not in self._code_digests:
+            code = code_digest(plugin.source or plugin.function.__module__)
+            self._code_digests[plugin.origin] = code
+        return self._code_digests[plugin.origin]
+
+    @cached_property
+    def _code_digests(self) -> dict[str, str]:
+        return {}
 
 
 def make_plan(experiment: Experiment, data: Any = None, test: Any = None) -> Plan:
@@ -168,25 +154,19 @@ def make_plan(experiment: Experiment, data: Any = None, test: Any = None) -> Pla
     tested = test is not None or bool(experiment.spec.data.test)
     train, split_by = load_training(experiment, data, tested)
     held_back = load_test(experiment, train, test)
-    plan = Plan(experiment, train, held_back, make_folds(experiment, train, split_by, held_back))
-    _ = plan.scorers
-    for kind in "numeric", "categorical":
-        swept = len(getattr(plan.spec.encode, kind) or ()) > 1
-        if swept and f"encode.{kind}" not in plan.grid[0].config:
-            notice(f"encode.{kind} is not swept, since no column takes it.")
-    for configuration in plan.grid:
-        if configuration.distance.plugin.fit and not configuration.transform.plugin.default:
-            notice(
-                f"{configuration.distance.plugin.name} fits itself to the rows after "
-                f"{configuration.transform.plugin.name}, which undoes any scaling of columns."
-            )
-    supervised = [step for configuration in plan.grid for step in configuration.supervised]
-    if supervised and any(fold.leaves_out for fold in plan.folds):
-        raise experiment.document.error(
-            ("split",),
-            f"{experiment.splitter.label} fits once on all rows, so {supervised[0].plugin} would "
-            "learn from the targets that it is scored on. Use a k-fold split with it.",
-        )
+    plan = Plan(
+        train,
+        held_back,
+        make_folds(experiment, train, split_by, held_back),
+        _scorers_by_key(experiment, train.task),
+        Rules.of(experiment.spec),
+        experiment,
+        expand(experiment, train),
+        _threshold(experiment),
+    )
+    _check_task(plan)
+    _check_leave_one_out(plan)
+    _notice_idle_settings(plan)
     return plan
 
 
@@ -195,3 +175,63 @@ def digest(plain: Any, arrays: Iterable[Array] = ()) -> str:
     for array in arrays:
         hashed.update(np.ascontiguousarray(array).data)
     return hashed.hexdigest()[:32]
+
+
+def _scorers_by_key(experiment: Experiment, task: Task) -> dict[str, Step]:
+    """A score's key is its scorer's name, with options only to tell two uses apart."""
+    steps = experiment.steps("scorer", "scorers", task=task)
+    names = [step.plugin.name for step in steps]
+    return {s.label if names.count(s.plugin.name) > 1 else s.plugin.name: s for s in steps}
+
+
+def _threshold(experiment: Experiment) -> float | Step | None:
+    written = experiment.spec.threshold
+    if written is None or isinstance(written, float):
+        return written
+    with experiment.document.at("threshold"):
+        step = options.step(experiment.registry, "scorer", written, "classification")
+        if step.plugin.probabilities or step.plugin.task == "regression":
+            raise UserError(
+                f"no threshold changes {step.plugin}. Name a scorer of classes, as f1 is."
+            )
+    return step
+
+
+def _check_task(plan: Plan) -> None:
+    error, classes = plan.experiment.document.error, len(plan.train.labels)
+    has = f"{classes:,} classes" if classes else "numbers"
+    if plan.threshold is not None and classes != 2:
+        raise error(("threshold",), f"a threshold is for two classes, and the target holds {has}.")
+    if plan.spec.calibrate and not classes:
+        raise error(("calibrate",), "calibrate is for classes, and the target holds numbers.")
+    if plan.rules.is_limited and classes:
+        raise error(("limits",), f"limits are for numbers, and the target holds {has}.")
+    if plan.rules.low > plan.rules.high:
+        raise error(("limits",), "limits.low is above limits.high.")
+
+
+def _check_leave_one_out(plan: Plan) -> None:
+    if not any(fold.leaves_out for fold in plan.folds):
+        return
+    for config in plan.grid:
+        supervised = [step for step in config.steps if step.is_supervised]
+        if supervised and not refits_each_row(plan.train, config):
+            raise plan.experiment.document.error(
+                ("split",),
+                f"past {SMALL:,} rows {plan.experiment.splitter.label} fits once on them all, so "
+                f"{supervised[0].plugin} would learn from the targets that it is scored on. "
+                "Use a k-fold split with it.",
+            )
+
+
+def _notice_idle_settings(plan: Plan) -> None:
+    for use in "numeric", "categorical", "text", "vector":
+        swept = len(getattr(plan.spec.encode, use) or ()) > 1
+        if swept and f"encode.{use}" not in plan.grid[0].labels:
+            notice(f"encode.{use} is not swept, since no column takes it.")
+    for config in plan.grid:
+        if config.distance.plugin.fit and not config.transform.plugin.default:
+            notice(
+                f"{config.distance.plugin.name} fits itself to the rows after "
+                f"{config.transform.plugin.name}, which undoes any scaling of columns."
+            )

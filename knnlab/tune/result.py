@@ -8,13 +8,18 @@ from typing import Any
 import numpy as np
 
 from knnlab.arrays import Array
+from knnlab.data.dataset import Dataset
+from knnlab.model.answers import answer_fold
+from knnlab.model.intervals import Intervals
 from knnlab.model.model import Model
 from knnlab.model.recipe import Recipe
-from knnlab.tune.bench import Bench
-from knnlab.tune.held_out import HeldOut, held_out
+from knnlab.pipeline.predictions import Predictions
+from knnlab.tune.cv_result import CVResult, score_name
+from knnlab.tune.expected import Expected
 from knnlab.tune.plan import Plan
 from knnlab.tune.ranking import LeaderboardRow
-from knnlab.tune.score import CVResult, score_name
+
+COVERAGE = 0.9  # of the intervals that are checked on a test table
 
 Scores = dict[str, float | None]
 
@@ -31,6 +36,7 @@ class Candidate:
     test: Scores | None = None
     test_se: Scores | None = None  # only where the choice is made on the test table
     train: Scores | None = None
+    members: list[dict[str, Any]] | None = None  # of a winner that is made from candidates
 
     def __getitem__(self, key: str) -> Any:
         return self.to_dict()[key]
@@ -39,15 +45,29 @@ class Candidate:
         return {k: v for k, v in vars(self).items() if v is not None or k == "run_id"}
 
 
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """The winner's out-of-fold predictions, or those for the test table where it chose."""
+
+    data: Dataset  # the rows that were predicted, with their true targets
+    predicted: Array  # numbers, or codes into `data.labels`
+    probabilities: Array | None  # (rows, classes), if the sweep kept them
+    folds: Array  # the number of each row's fold
+    places: Array  # and its place among that fold's queries
+
+
 @dataclass(eq=False, repr=False)
 class Result:
-    bench: Bench
-    outcomes: list[CVResult]  # in the grid's order
-    standings: list[LeaderboardRow]  # the winner first; without those that have no score
+    plan: Plan
+    cv_results: list[CVResult]  # in the grid's order, and then a winner that is made from them
+    leaderboard: list[LeaderboardRow]  # the winner first; without those that have no score
+    recipe: Recipe  # the winner's
+    estimate: Expected
     baseline: LeaderboardRow | None
+    beats_baseline: bool
     notices: list[str]
-    # Tracking fills these in.
-    run_ids: dict[int, str] = field(default_factory=dict)  # by place in the grid
+    # Saving and tracking fill these in.
+    run_ids: dict[int, str] = field(default_factory=dict)  # by each result's index
     model_uri: str | None = None
     report: str | None = None  # the path of the HTML file
     links: dict[str, str] = field(default_factory=dict)  # a name -> an address in MLflow's UI
@@ -57,52 +77,88 @@ class Result:
         return f"<knnlab.Result: {len(self.results):,} candidates, best {self.best}>"
 
     @property
-    def plan(self) -> Plan:
-        return self.bench.plan
-
-    @property
     def task(self) -> str:
         return self.plan.train.task
 
     @property
+    def winner(self) -> LeaderboardRow:
+        return self.leaderboard[0]
+
+    @property
     def best(self) -> Candidate:
-        return self.candidate(self.standings[0].outcome, self.standings[0].at)
+        return self.candidate(self.winner.result, self.winner.at)
 
     @property
     def results(self) -> list[Candidate]:
         """Every candidate, in the grid's order."""
-        ks = range(len(self.plan.spec.k))
-        return [self.candidate(o, at) for o in self.outcomes if not o.error for at in ks]
+        return [self.candidate(r, at) for r in self.cv_results for at in range(len(r.ks))]
 
     @property
     def failures(self) -> list[CVResult]:
-        return [outcome for outcome in self.outcomes if outcome.error]
+        return [result for result in self.cv_results if result.error]
 
-    def candidate(self, outcome: CVResult, at: int) -> Candidate:
-        scores = {
+    @property
+    def expected(self) -> Scores:
+        """By scorer, what the winner should score on new rows, allowing for the choice."""
+        return dict(zip(self.plan.scorers, map(_number, self.estimate.scores), strict=True))
+
+    @property
+    def expected_se(self) -> Scores:
+        return dict(zip(self.plan.scorers, map(_number, self.estimate.errors), strict=True))
+
+    def candidate(self, result: CVResult, at: int) -> Candidate:
+        found: dict[str, Any] = {
             part: {key: _number(values[at]) for key, values in curve.items()}
-            for part, curve in outcome.curves.items()
+            for part, curve in result.curves.items()
         }
-        config = dict(self.plan.grid[outcome.index].config)
-        return Candidate(config, self.plan.spec.k[at], self.run_ids.get(outcome.index), **scores)
+        if result.index < len(self.plan.grid):
+            config = self.plan.grid[result.index].labels
+        else:
+            config = dict(self.winner.config)
+            found["members"] = [
+                {"config": dict(member.config.labels), "k": member.k, "weight": member.weight}
+                for member in self.recipe.members
+            ]
+        return Candidate(dict(config), result.ks[at], self.run_ids.get(result.index), **found)
 
     @cached_property
     def held_out(self) -> HeldOut:
-        """The winner's out-of-fold predictions."""
-        return held_out(self.bench, self.standings[0].outcome.index, self.standings[0].k)
+        plan, folds = self.plan, self.plan.first_round
+        found = Predictions.join([self._predictions(n) for n in range(len(folds))], axis=1)
+        return HeldOut(
+            plan.queried(folds[0]).take(np.concatenate([fold.queries for fold in folds])),
+            found.values[0],
+            None if found.probabilities is None else found.probabilities[0],
+            np.repeat(np.arange(len(folds)), [len(fold.queries) for fold in folds]),
+            np.concatenate([np.arange(len(fold.queries)) for fold in folds]),
+        )
+
+    @cached_property
+    def intervals(self) -> Intervals | None:
+        if self.plan.train.labels:
+            return None
+        held, plan = self.held_out, self.plan
+        return Intervals.of(held.predicted, held.data.targets, plan.train.targets, plan.rules)
+
+    @cached_property
+    def test_coverage(self) -> float | None:
+        """The share of the test table's targets that lie in their 90% intervals."""
+        plan = self.plan
+        if plan.test is None or plan.part == "test" or self.intervals is None:
+            return None
+        if len(self.intervals.errors) < 1 / (1 - COVERAGE):
+            return None
+        number = len(plan.choosing)
+        lower, upper = self.intervals.around(self._predictions(number).values[0], COVERAGE)
+        truth = plan.truth(plan.folds[number])
+        return float(np.mean((lower <= truth) & (truth <= upper)))
 
     @cached_property
     def model(self) -> Model:
         """The winner, fitted on all training rows."""
-        plan, winner = self.plan, self.standings[0]
-        index, errors = winner.outcome.index, None
-        if not plan.train.labels:
-            errors = np.sort(np.abs(self.held_out.predicted - self.held_out.data.targets))
-        learned: Array | None = None
-        if plan.folds[-1].part != "cv":  # that fold was already fitted on all rows
-            learned = self.bench.stored.get(self.bench.learning(len(plan.folds) - 1, index))
-        recipe = Recipe.of(plan.experiment, plan.grid[index], winner.k)
-        return Model(recipe, plan.train, learned, errors)
+        plan = self.plan
+        folds = plan.first_round if plan.part == "cv" else []
+        return Model(self.recipe, plan.train, folds, self.intervals, cache=plan.fold_cache.stages)
 
     def to_frame(self) -> Any:
         """A pandas frame with one row for each candidate: its choices, k and scores."""
@@ -120,23 +176,36 @@ class Result:
     def to_dict(self) -> dict[str, Any]:
         """What `knnlab run --json` prints."""
         plan, baseline = self.plan, self.baseline
+        level = [self.candidate(row.result, row.at) for row in self.leaderboard[1:] if row.level]
         return {
             "task": self.task,
+            "positive": plan.positive,
+            "expected": self.expected,
+            "expected_se": self.expected_se,
+            "test_coverage": self.test_coverage,
             "model": self.model_uri,
             "report": self.report,
             "links": self.links,
             "notices": self.notices,
             "results": [candidate.to_dict() for candidate in self.results],
             "best": self.best.to_dict(),
-            "level_with_best": [
-                self.candidate(s.outcome, s.at).to_dict() for s in self.standings[1:] if s.level
-            ],
+            "level_with_best": [candidate.to_dict() for candidate in level],
             "baseline": baseline
             and {"predicts": baseline.title, plan.part: {plan.scorer: baseline.score}},
             "failures": [
-                {"config": plan.grid[o.index].config, "error": o.error} for o in self.failures
+                {"config": plan.grid[result.index].labels, "error": result.error}
+                for result in self.failures
             ],
         }
+
+    def _predictions(self, fold: int) -> Predictions:
+        """The winner's, for a whole fold. They are made again if they were too many to keep."""
+        plan, winner = self.plan, self.winner
+        if (kept := winner.result.whole(fold, winner.k, probabilities=False)) is not None:
+            return Predictions(plan.rules.clip(kept.values), kept.probabilities)
+        found = answer_fold(self.recipe, plan.fold_cache, fold, probabilities=False)
+        plan.fold_cache.free_matrices()
+        return found.predictions
 
 
 def _number(score: float) -> float | None:

@@ -1,105 +1,87 @@
-"""Score predictions, and gather a configuration's folds into curves with standard errors."""
+"""Score predictions. An undefined score is NaN."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from knnlab.arrays import Array
+from knnlab.data.dataset import Dataset
 from knnlab.data.folds import Fold
-from knnlab.pipeline.aggregate import Predictions
+from knnlab.pipeline.predictions import Predictions
 from knnlab.plugins import returns
-from knnlab.tune.plan import Plan
+from knnlab.plugins.plugin import Function, Step
+from knnlab.tune.validation import Validation
 
-_GROUPS = 10  # a lone fold is cut into this many, of ten rows or more, to estimate its error
+CELLS = 1 << 22  # rows × classes × ks of probabilities that a per-row scorer needs at a time
 
-
-@dataclass(frozen=True, eq=False)
-class CVResult:
-    """One configuration at every k. An undefined score is NaN."""
-
-    index: int  # in the plan's grid
-    # "cv", "cv_se", "test" or "train" -> score's key -> (ks,)
-    curves: Mapping[str, Mapping[str, Array]] = field(default_factory=dict)
-    # (folds, ks): the choosing score on each fold, for paired comparisons
-    folds: Array = field(default_factory=lambda: np.empty((0, 0)))
-    error: str | None = None  # a plugin failed, and there are no scores
-
-    def to_plain(self) -> dict[str, Any]:
-        """As JSON, where NaN is null."""
-        curves = {p: {k: _plain(v) for k, v in curve.items()} for p, curve in self.curves.items()}
-        return {"curves": curves, "folds": _plain(self.folds), "error": self.error}
-
-    @classmethod
-    def from_plain(cls, index: int, plain: Mapping[str, Any]) -> "CVResult":
-        curves = {
-            part: {key: np.array(values, float) for key, values in curve.items()}
-            for part, curve in plain["curves"].items()
-        }
-        return cls(index, curves, np.array(plain["folds"], float), plain["error"])
+RowScores = Mapping[str, Array]  # for each per-row scorer's key, (ks, rows)
 
 
-def score_name(part: str, key: str) -> str:
-    """`cv_rmse`, or `cv_rmse_se` for the part "cv_se"."""
-    return f"{part.removesuffix('_se')}_{key}" + "_se" * part.endswith("_se")
+def score_fold(
+    validation: Validation, fold: Fold, predictions: Predictions, by_row: RowScores | None = None
+) -> Array:
+    """(1 + cuts, scorers, ks): the whole fold, and then each block if it is cut into some."""
+    data, truth = validation.queried(fold), validation.truth(fold)
+    cuts = validation.cuts if fold.part == validation.part else []
+    return score(validation, data, truth, predictions, [slice(None), *cuts], by_row)
 
 
-def score_fold(plan: Plan, fold: Fold, predictions: Predictions) -> Array:
-    """(groups, scorers, ks). Group 0 is the whole fold; only a lone choosing fold has others."""
-    data = plan.queried(fold)
-    truth = returns.read_only(data.targets[fold.queries])
-    values, shares = returns.read_only(predictions.values), predictions.shares
-    if shares is not None:
-        if strangers := len(data.labels) - shares.shape[2]:  # classes of the test table alone
-            shares = np.pad(shares, [(0, 0), (0, 0), (0, strangers)])
-        shares = returns.read_only(shares)
-    groups = [slice(None)]
-    lone = fold.part == plan.part and len(plan.choosing) == 1
-    if lone and (cuts := min(_GROUPS, len(truth) // 10)) > 1:
-        groups += [slice(i * len(truth) // cuts, (i + 1) * len(truth) // cuts) for i in range(cuts)]
-    scores = np.empty((len(groups), len(plan.scorers), len(values)))
+def score(
+    validation: Validation,
+    data: Dataset,
+    truth: Array,
+    predictions: Predictions,
+    groups: list[slice],
+    by_row: RowScores | None = None,
+) -> Array:
+    """(groups, scorers, ks), for rows of `data`. `by_row` stands in for their probabilities."""
+    if by_row is None:
+        by_row = score_each_row(validation, data, truth, predictions)
+    scores = np.empty((len(groups), len(validation.scorers), len(predictions.values)))
     with np.errstate(all="ignore"):
-        for column, step in enumerate(plan.scorers.values()):
-            given = shares if step.plugin.probabilities and shares is not None else values
+        for column, (key, step) in enumerate(validation.scorers.items()):
+            if step.plugin.per_row:
+                scores[:, column] = [by_row[key][:, rows].mean(axis=1) for rows in groups]
+                continue
+            given = _given(validation, data, step, predictions)
             for row, rows in enumerate(groups):
-                scorer = partial(step.bound(labels=data.labels), truth[rows])
+                scorer = partial(bound(step, data), returns.read_only(truth[rows]))
                 found = step.guard(list, map(scorer, given[:, rows]))
-                scores[row, column] = [
-                    score if isinstance(score, float) else returns.shaped(step, score, ())
-                    for score in found
-                ]
+                scores[row, column] = [returns.number(step, value) for value in found]
     scores[np.isinf(scores)] = np.nan
     return scores
 
 
-def gather(plan: Plan, index: int, scores: Sequence[Array]) -> CVResult:
-    """`scores` holds what `score_fold` gave for each of the plan's folds."""
-    parts: dict[str, list[Array]] = {}
-    for fold, found in zip(plan.folds, scores, strict=True):
-        parts.setdefault(fold.part, []).append(found)
-    # Summed one fold at a time, since NumPy's order of adding depends on the number of ks.
-    means: dict[str, Any] = {
-        part: sum(fold[0] for fold in found) / len(found) for part, found in parts.items()
-    }
-    chooses = parts[plan.part]
-    samples = np.stack([fold[0] for fold in chooses]) if len(chooses) > 1 else chooses[0][1:]
-    means[f"{plan.part}_se"] = standard_error(plan, samples)
-    curves = {part: dict(zip(plan.scorers, values, strict=True)) for part, values in means.items()}
-    return CVResult(index, curves, samples[:, 0])
+def score_each_row(
+    validation: Validation, data: Dataset, truth: Array, predictions: Predictions
+) -> dict[str, Array]:
+    """What the per-row scorers give. Once these are known, the probabilities can go."""
+    steps = {key: step for key, step in validation.scorers.items() if step.plugin.per_row}
+    found = {key: np.empty(predictions.values.shape) for key in steps}
+    size = CELLS // (len(predictions.values) * max(len(data.labels), 1)) + 1
+    for key, step in steps.items():
+        for start in range(0, len(truth), size):
+            rows = slice(start, start + size)
+            scorer = partial(bound(step, data), returns.read_only(truth[rows]))
+            given = _given(validation, data, step, predictions.take(rows))
+            with np.errstate(all="ignore"):
+                for out, values in zip(found[key], given, strict=True):
+                    out[rows] = returns.shaped(step, step.guard(scorer, values), (len(values),))
+    return found
 
 
-def standard_error(plan: Plan, samples: Array) -> Array:
-    """Of the mean over the first axis. Validating the same rows again does not shrink it."""
-    count = len(samples)
-    if count < 2:
-        return np.full(samples.shape[1:], np.nan)
-    validated = sum(len(fold.queries) for fold in plan.choosing)
-    repeats = max(validated / len(plan.queried(plan.folds[0])), 1)
-    spread = np.hypot.reduce(samples - sum(samples) / count)  # no square overflows
-    return np.asarray(spread * np.sqrt(repeats / count / (count - 1)))
+def bound(step: Step, data: Dataset) -> Function:
+    """The scorer as a function of the truth and the predictions."""
+    positive = data.positive if len(data.labels) == 2 else None
+    return step.bound(labels=data.labels, positive_class=positive)
 
 
-def _plain(values: Array) -> Any:
-    return np.where(np.isnan(values), None, values).tolist()  # type: ignore[call-overload]
+def _given(validation: Validation, data: Dataset, step: Step, predictions: Predictions) -> Array:
+    """(ks, rows) or (ks, rows, classes), as the scorer takes them."""
+    probabilities = predictions.probabilities
+    if not step.plugin.probabilities or probabilities is None:
+        return returns.read_only(validation.rules.clip(predictions.values))
+    if unknown := len(data.labels) - probabilities.shape[2]:  # classes of the test table alone
+        probabilities = np.pad(probabilities, [(0, 0), (0, 0), (0, unknown)])
+    return returns.read_only(probabilities)

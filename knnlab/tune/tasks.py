@@ -1,66 +1,151 @@
-"""The three tasks of a sweep. They are the same in this process and on a worker.
+"""The three tasks of an evaluation. They are the same in this process and on a Dask worker.
 
-A branch is the configurations that differ only in their aggregator, and so share each search.
+A branch is the configurations that find the same neighbours, and so share each search.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
 from knnlab.arrays import Array
 from knnlab.errors import PluginError
-from knnlab.pipeline.aggregate import Predictions, aggregate
-from knnlab.tune.bench import Bench
-from knnlab.tune.score import score_fold
+from knnlab.pipeline.config import Config
+from knnlab.pipeline.neighbours import Neighbours
+from knnlab.pipeline.pipeline import Pipeline
+from knnlab.pipeline.predictions import Predictions
+from knnlab.pipeline.stored import restore, store
+from knnlab.tune.cv_result import Sample
+from knnlab.tune.score import CELLS, score_each_row, score_fold
+from knnlab.tune.validation import Validation
 
 T = TypeVar("T")
+Stored = tuple[dict[str, Any], dict[str, Array]]  # fitted stages as JSON, and their arrays
 
 
-def learn(bench: Bench, fold: int, index: int) -> Array | None:
-    """Fit a transform. Numbers are passed on, so that no other worker has to learn them."""
-    learned = bench.learn(fold, index)
-    return learned if isinstance(learned, np.ndarray) else None
+@dataclass(frozen=True, eq=False)
+class Job:
+    """What every task needs. Tasks name folds and configurations by their numbers in it."""
+
+    validation: Validation
+    configs: Mapping[int, Config]
+    sample: Sample
+
+    @property
+    def probabilities(self) -> bool:
+        """Whether any are worked out."""
+        return self.sample.probabilities or self.validation.scores_probabilities
+
+    def stride(self, fold: int) -> int:
+        """Of the queries whose probabilities must outlast their batch."""
+        scorers = [step.plugin for step in self.validation.scorers.values()]
+        if any(plugin.probabilities and not plugin.per_row for plugin in scorers):
+            return 1
+        return self.sample.strides[fold]
+
+
+@dataclass(frozen=True, eq=False)
+class Predicted:
+    """One configuration's predictions for some of a fold's queries."""
+
+    places: Array  # among the fold's queries
+    predictions: Predictions  # its probabilities are only those at the job's stride
+    by_row: dict[str, Array]
+
+    @property
+    def nbytes(self) -> int:
+        return self.predictions.nbytes
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    scores: Array  # as `score_fold` gives them
+    predictions: Predictions  # those in the job's sample
+
+    @property
+    def nbytes(self) -> int:
+        return self.predictions.nbytes
+
+
+def fit(job: Job, fold: int, index: int) -> Stored:
+    """Fit a transform once, and pass it on so that no other worker has to."""
+    arrays: dict[str, Array] = {}
+    learned = job.validation.fold_cache.pipeline(fold, job.configs[index]).learned
+    return store({"transform": learned}, arrays), arrays
 
 
 def predict(
-    bench: Bench, fold: int, branch: Sequence[int], learned: Array | None, ks: Array, block: slice
-) -> list[Predictions | PluginError]:
-    """Search for one block of a fold's queries, and read every aggregator and k off the result."""
-    plan = bench.plan
-    if learned is not None:
-        bench.stored[bench.learning(fold, branch[0])] = learned
-    searcher, queries = bench.search(fold, branch[0])
-    queries, own, shares = queries[block], plan.folds[fold].own, plan.needs_shares
-    found: list[Predictions | PluginError] = [
-        Predictions.empty(len(ks), len(queries), len(plan.train.labels), shares) for _ in branch
-    ]
-    for batch in searcher.batches(queries, ks, None if own is None else own[block]):
-        for place, (index, whole) in enumerate(zip(branch, found, strict=True)):
-            if isinstance(whole, Predictions):
-                step = plan.grid[index].aggregator
-                part = tried(aggregate, step, batch.near, batch.sizes, plan.spec.vote_ties, shares)
-                if isinstance(part, PluginError) or len(batch.near.targets) == len(queries):
-                    found[place] = part
-                else:
-                    whole.put((slice(None), batch.positions), part)
-    return found
+    job: Job, fold: int, branch: Sequence[int], stored: Stored | None, ks: Array, block: range
+) -> list[Predicted | PluginError]:
+    """Search for one block of a fold's queries, and read every configuration and k off that."""
+    cache, configs = job.validation.fold_cache, [job.configs[index] for index in branch]
+    if stored:
+        cache.pipeline(fold, configs[0], restore(*stored))
+    classes = len(job.validation.train.labels) if job.probabilities else 0
+    size = CELLS // (len(ks) * classes) + 1 if classes else len(block)
+    parts: list[list[Predicted]] = [[] for _ in configs]
+    errors: dict[int, PluginError] = {}
+    for batch, pipelines in cache.search(fold, configs[0], ks, block):
+        for piece in batch.pieces(size):
+            for place, config in enumerate(configs):
+                try:
+                    if place not in errors:
+                        parts[place].append(_predict(job, fold, pipelines(config), piece, block))
+                except PluginError as error:
+                    errors[place] = error
+    return [errors.get(place) or _join(own, job.stride(fold)) for place, own in enumerate(parts)]
 
 
 def score(
-    bench: Bench, fold: int, *blocks: list[Predictions | PluginError]
-) -> list[Array | PluginError]:
+    job: Job, fold: int, *blocks: list[Predicted | PluginError]
+) -> list[Scored | PluginError]:
     """Score each configuration of a branch on one fold."""
+    validation, stride = job.validation, job.sample.strides[fold]
 
-    def one(*parts: Predictions) -> Array:
-        return score_fold(bench.plan, bench.plan.folds[fold], Predictions.join(parts))
+    def one(*parts: Predicted) -> Scored:
+        whole = _join(parts, job.stride(fold))
+        found = whole.predictions
+        scores = score_fold(validation, validation.folds[fold], found, whole.by_row)
+        kept = None
+        if job.sample.probabilities and found.probabilities is not None:
+            kept = np.ascontiguousarray(found.probabilities[:, :: stride // job.stride(fold)])
+        return Scored(scores, Predictions(np.ascontiguousarray(found.values[:, ::stride]), kept))
 
     return [tried(one, *parts) for parts in zip(*blocks, strict=True)]
 
 
 def tried(function: Callable[..., T], *args: Any) -> T | PluginError:
     """A plugin's failure is the result of its task and of those after it, so that others finish."""
+    for arg in args:
+        if isinstance(arg, PluginError):
+            return arg
     try:
-        return next((arg for arg in args if isinstance(arg, PluginError)), None) or function(*args)
+        return function(*args)
     except PluginError as error:
         return error
+
+
+def _predict(job: Job, fold: int, pipeline: Pipeline, batch: Neighbours, block: range) -> Predicted:
+    data = job.validation.queried(job.validation.folds[fold])
+    found, places = pipeline.predict(batch, job.probabilities), block.start + batch.places
+    by_row = score_each_row(job.validation, data, data.targets[batch.positions], found)
+    if found.probabilities is not None and (stride := job.stride(fold)) > 1:
+        found = Predictions(found.values, found.probabilities[:, places % stride == 0])
+    return Predicted(places, found, by_row)
+
+
+def _join(parts: Sequence[Predicted], stride: int) -> Predicted:
+    """Put batches together, in the order of the fold's queries."""
+    if len(parts) == 1:
+        return parts[0]
+    places = np.concatenate([part.places for part in parts])
+    found = Predictions.join([part.predictions for part in parts], axis=1)
+    by_row = {key: np.hstack([part.by_row[key] for part in parts]) for key in parts[0].by_row}
+    if (np.diff(places) > 0).all():
+        return Predicted(places, found, by_row)
+    order, kept = np.argsort(places), found.probabilities
+    if kept is not None:
+        kept = kept.take(np.argsort(places[places % stride == 0]), axis=1)
+    by_row = {key: values.take(order, axis=1) for key, values in by_row.items()}
+    return Predicted(places[order], Predictions(found.values.take(order, axis=1), kept), by_row)

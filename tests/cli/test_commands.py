@@ -15,8 +15,6 @@ import yaml
 from harness import PENGUINS, command, run_json, sweep, write
 from shared_data import ROOT
 
-from knnlab.model import saved
-
 SPECS = sorted((ROOT / "experiments").glob("*.yaml"))
 MARKUP = ["[bold]x[/bold]", "=1+1", "\x1b[31mred"]
 
@@ -25,7 +23,7 @@ MARKUP = ["[bold]x[/bold]", "=1+1", "\x1b[31mred"]
 def model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("model")
     train = {"size": [1.0, 2, 3] * 9, "[red]": list("abc") * 9, "y": MARKUP * 9}
-    saved.save(sweep(train, k=3).model, folder)
+    sweep(train, k=3).model.save(folder)
     return folder
 
 
@@ -33,7 +31,7 @@ def model(tmp_path_factory):
 def test_the_example_experiments_run_from_any_folder(spec, tmp_path):
     done = command("run", spec, "--no-track", cwd=tmp_path)
     best = json.loads(command("run", spec, "--no-track", "--json", cwd=tmp_path).stdout)["best"]
-    assert f"k={best['k']}:" in done.stdout.partition("Winner")[2]
+    assert f"k={best['k']}\n" in done.stdout.partition("Winner")[2]
     assert "note:" not in done.stdout
     assert list(tmp_path.iterdir()) == []
 
@@ -162,7 +160,7 @@ def test_the_schema_accepts_the_examples_and_refuses_mistakes():
 
 def test_predict_takes_a_loader(tmp_path):
     frame = pd.DataFrame({"day": ["2024-02-03", "2024-03-02"] * 5, "y": ["feb", "mar"] * 5})
-    saved.save(sweep(frame, k=1).model, tmp_path)
+    sweep(frame, k=1).model.save(tmp_path)
     new = write(tmp_path / "new.csv", "day\n03/02/2024\n")
     assert "`dates`" in command("predict", tmp_path, new, status=2).stderr
     done = command("predict", tmp_path, new, "--loader", "{csv: {dates: day_first}}")

@@ -35,7 +35,7 @@ def test_repeats_differ_and_do_not_shrink_the_standard_error(frame):
     split = {"repeated_kfold": {"repeats": 10}}
     assert len({frozenset(held) for _, held in folds(frame, split)[0]}) == 50
     result = sweep(frame, "regression", split=split)
-    spread = result.outcomes[0].folds[:, 0].std(ddof=1)
+    spread = result.cv_results[0].blocks[:, 0, 0].std(ddof=1)
     assert result.best.cv_se["rmse"] == pytest.approx(spread / 5**0.5)
 
 

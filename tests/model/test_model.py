@@ -23,7 +23,7 @@ def penguins():
 
 
 def reopened(model, folder):
-    saved.save(model, folder)
+    model.save(folder)
     return knnlab.load(folder)
 
 
@@ -90,7 +90,7 @@ def test_two_models_keep_their_own_plugin_of_one_name(tmp_path):
         code = f"def mine(near): return near.targets[:, 0] * {factor}\n"
         code += "def knnlab_register(registry): registry.aggregator(mine)"
         plugin = write(tmp_path / "my.py", code)
-        saved.save(fit([0, 1], [5, 7], plugins=plugin, aggregator="mine"), tmp_path / str(factor))
+        fit([0, 1], [5, 7], plugins=plugin, aggregator="mine").save(tmp_path / str(factor))
     plugin.unlink()
     models = [knnlab.load(tmp_path / name) for name in "12"]
     assert [model.predict([[0]])[0] for model in models] == [5, 10]
@@ -166,7 +166,7 @@ def test_an_interval_that_the_data_cannot_support_is_refused(penguins):
         (penguins, 0.9, "regression"),
     ):
         with pytest.raises(knnlab.UserError, match=message):
-            subject.margin(coverage)
+            subject.predict_frame(TEST if subject is penguins else [[0]], coverage)
 
 
 def test_a_saved_model_says_when_its_plugin_is_not_repeatable(tmp_path, caplog):
@@ -182,7 +182,7 @@ def test_a_saved_model_says_when_its_plugin_is_not_repeatable(tmp_path, caplog):
     )
     for seeded in True, False:
         frame, transform = table(np.arange(9.0), np.arange(9.0) + 0.5), {"mix": {"seeded": seeded}}
-        saved.save(sweep(frame, plugins=plugin, transform=transform).model, tmp_path / "model")
+        sweep(frame, plugins=plugin, transform=transform).model.save(tmp_path / "model")
         knnlab.load(tmp_path / "model")
         assert ("must ask for `seed`" in caplog.text) != seeded
 

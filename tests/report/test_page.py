@@ -8,8 +8,6 @@ from sklearn.metrics import confusion_matrix, precision_score, recall_score
 from sklearn.model_selection import PredefinedSplit, cross_val_predict, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 
-from knnlab.tune import held_out
-
 FEATURES = ["a", "b", "c"]
 FRAME, TEST = numbers().assign(fold=np.arange(150) % 5), numbers(40, seed=1)
 FOLDS = PredefinedSplit(FRAME.fold)
@@ -209,9 +207,7 @@ def test_a_thousand_classes_and_800_columns_make_a_small_page(tmp_path):
     assert list(page.table("misses")[0])[3:] == [f"x{i}" for i in range(799, 769, -1)]
 
 
-def test_a_sample_is_called_one(monkeypatch, page):
-    monkeypatch.setattr(held_out, "MAX_ROWS", 75)
-    assert "a random sample of 75 of the 150 validation rows" in Page(sweep(numbers())).text("fit")
+def test_every_validation_row_is_shown(page):
     assert "The winner on 150 validation rows" in page.text("fit")
 
 

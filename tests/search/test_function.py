@@ -10,8 +10,9 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import knnlab
-from knnlab.plugins.discovery import Source, load_registry
+from knnlab.plugins.discovery import load_registry
 from knnlab.plugins.options import step
+from knnlab.plugins.source import Source
 from knnlab.search.index import build_index
 
 ROWS = np.random.default_rng(0).random((3000, 3))

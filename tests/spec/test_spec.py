@@ -104,7 +104,7 @@ def test_a_mistake_that_only_the_data_shows(read, text, message):
 
 def test_lists_sweep_and_repeats_do_not(read):
     plan = make_plan(read("distance: [euclidean, euclidean, {minkowski: {p: [1.5, 3]}}]"))
-    labels = [configuration.config["distance"] for configuration in plan.grid]
+    labels = [configuration.labels["distance"] for configuration in plan.grid]
     assert labels == ["euclidean", "minkowski(p=1.5)", "minkowski(p=3)"]
 
 

@@ -93,7 +93,7 @@ def assert_whole(result, uri=None):
     """Every configuration is on the leaderboard, in the standings' order, under one winner."""
     rows = leaderboard(result, uri)
     assert [run_id for run_id, _ in rows] == [
-        result.run_ids[standing.outcome.index] for standing in result.standings
+        result.run_ids[standing.result.index] for standing in result.leaderboard
     ]
     assert len(rows) == len(result.plan.grid)
     assert ["winner" in rank for _, rank in rows] == [True] + [False] * (len(rows) - 1)

@@ -150,7 +150,7 @@ def test_specs_of_one_name_keep_their_own_winners(here):
             knnlab.load(spec)
     knnlab.run(two)
     with collecting() as notices:
-        assert [knnlab.load(spec).recipe.k for spec in (one, two)] == [1, 2]
+        assert [knnlab.load(spec).recipe.lead.k for spec in (one, two)] == [1, 2]
     assert not notices
 
 
@@ -159,11 +159,11 @@ def test_the_latest_winner_and_what_is_said_about_it(here):
     knnlab.run(spec)
     later = knnlab.run(spec, overrides=["k=3"])
     with collecting() as notices:
-        assert knnlab.load(spec).recipe.k == 3
+        assert knnlab.load(spec).recipe.lead.k == 3
         client().delete_run(later.best.run_id)
-        assert knnlab.load(spec).recipe.k == 1
+        assert knnlab.load(spec).recipe.lead.k == 1
         spec.parent.rename("new")
-        assert knnlab.load("new/exp.yaml").recipe.k == 1
+        assert knnlab.load("new/exp.yaml").recipe.lead.k == 1
     assert "--set" in notices[0]
     assert "Using that of old/exp.yaml" in notices[1]
 
@@ -174,8 +174,8 @@ def test_every_run_predicts_as_it_would_if_it_had_won(here):
     spec = project(here, encode=encode, aggregator="median", **grid)
     result, new = knnlab.run(spec), pd.read_csv(here / "test.csv")
     answers = set()
-    for standing in result.standings:
-        run_id = result.run_ids[standing.outcome.index]
+    for standing in result.leaderboard:
+        run_id = result.run_ids[standing.result.index]
         settings = shlex.split(client().get_run(run_id).data.tags["knnlab.alone"])[1::2]
         alone = knnlab.run(spec, overrides=settings, track=False)
         assert (alone.best.k, alone.best.cv["rmse"]) == (standing.k, standing.score)
@@ -190,7 +190,7 @@ def test_every_run_predicts_as_it_would_if_it_had_won(here):
 def test_a_reused_run_borrows_the_rows_of_its_latest_sweep(here):
     spec = project(here, data={"target": "pay", "drop": ["y"]}, aggregator="majority_vote")
     first = knnlab.run(spec)
-    last = first.run_ids[first.standings[-1].outcome.index]
+    last = first.run_ids[first.leaderboard[-1].result.index]
     expected = knnlab.load(last).predict_proba(here / "test.csv")
     again = knnlab.run(spec, overrides=["distance=[cosine, euclidean, manhattan]"], resume=True)
     assert client().get_run(last).data.tags["knnlab.rows_from"] == again.model_uri

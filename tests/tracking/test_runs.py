@@ -89,7 +89,7 @@ def test_a_widened_grid_computes_only_what_is_new_and_is_ranked_whole(here, spec
     assert_whole(wide)
     assert leaderboard(narrow)[0] == (narrow.best.run_id, "1 winner")
     assert len(leaderboard(narrow)) == len(narrow.plan.grid)
-    assert {run.info.run_name for run in runs()} == {s.title for s in wide.standings}
+    assert {run.info.run_name for run in runs()} == {s.title for s in wide.leaderboard}
 
     again = knnlab.run(path, resume=True, on_progress=lambda done, total: searches.append(total))
     assert not any(searches)

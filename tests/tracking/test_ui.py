@@ -49,7 +49,7 @@ def test_a_browser_shows_the_winner_first_then_the_curves_and_the_report(here, p
         first = page.locator('.ag-row[row-index="0"]')
         first.get_by_text("1 winner").wait_for()
         cells = page.locator('.ag-row a[href*="/runs/"]')
-        assert cells.all_inner_texts() == [standing.title for standing in result.standings]
+        assert cells.all_inner_texts() == [standing.title for standing in result.leaderboard]
         score = first.locator('[col-id="metrics.`cv_rmse`"]').inner_text()
         assert float(score) == pytest.approx(result.best.cv["rmse"])
         assert first.locator('[col-id="metrics.`k`"]').inner_text() == str(result.best.k)
@@ -61,9 +61,10 @@ def test_a_browser_shows_the_winner_first_then_the_curves_and_the_report(here, p
         for run in advice[2], page.url:
             recipe = knnlab.load(run).recipe
             assert (
-                f"{recipe.distance.label} {recipe.aggregator.label}" == result.standings[-1].title
+                f"{recipe.lead.config.distance.label} {recipe.lead.config.aggregator.label}"
+                == result.leaderboard[-1].title
             )
-            assert recipe.k == result.standings[-1].k
+            assert recipe.lead.k == result.leaderboard[-1].k
 
         page.goto("about:blank")
         page.goto(charts)

@@ -29,7 +29,7 @@ def test_one_se_takes_the_largest_k_within_one_standard_error():
 
 def test_only_close_configurations_are_level_with_the_winner():
     result = sweep(SIGNAL, k=10, distance=["euclidean", {"minkowski": {"p": 2}}, "cosine"])
-    assert [standing.level for standing in result.standings] == [True, True, False]
+    assert [row.level for row in result.leaderboard] == [True, True, False]
 
 
 def test_the_baseline_is_scikit_learns_dummy():

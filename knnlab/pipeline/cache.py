@@ -1,0 +1,54 @@
+"""Where pipelines keep their fitted stages and their matrices, so that others can share them."""
+
+from collections.abc import Callable, Hashable
+from threading import Lock, RLock
+from typing import Any, TypeVar
+
+from cachetools import LRUCache
+
+from knnlab.arrays import Array
+
+CACHE_BYTES = 1 << 30  # past this, the least recently used matrix is made again when it is needed
+
+T = TypeVar("T")
+
+
+class StageCache:
+    """A key names the training rows, and the steps that the value depends on."""
+
+    def __init__(self) -> None:
+        self._stages: dict[Hashable, Any] = {}
+        self._matrices: LRUCache[Hashable, Array] = LRUCache(CACHE_BYTES, _size)
+        self._lock = Lock()
+        self._making: dict[Hashable, RLock] = {}  # so that threads fit different stages at once
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It is pickled empty."""
+        return StageCache, ()
+
+    def stage(self, key: Hashable, fit: Callable[[], T]) -> T:
+        """Fitted stages are small, and are kept for good."""
+        with self._making.setdefault(key, RLock()):
+            if key not in self._stages:
+                self._stages[key] = fit()
+            stage: T = self._stages[key]
+            return stage
+
+    def matrix(self, key: Hashable, make: Callable[[], Array]) -> Array:
+        with self._making.setdefault(key, RLock()):
+            with self._lock:
+                matrix = self._matrices.get(key)
+            if matrix is None:
+                matrix = make()
+                with self._lock:
+                    self._matrices[key] = matrix
+            return matrix
+
+    def free_matrices(self) -> None:
+        with self._lock:
+            self._matrices.clear()
+
+
+def _size(matrix: Array) -> int:
+    """One that is too large for the cache replaces all others."""
+    return min(getattr(matrix, "nbytes", 0), CACHE_BYTES)

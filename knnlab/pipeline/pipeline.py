@@ -1,0 +1,227 @@
+"""The one fit and the one predict: encode -> adjust -> transform -> search -> aggregate."""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from knnlab.arrays import Array
+from knnlab.data.dataset import Dataset, Rows
+from knnlab.pipeline.adjust import Adjustment, fit_on_raw_rows
+from knnlab.pipeline.aggregate import aggregate
+from knnlab.pipeline.cache import StageCache
+from knnlab.pipeline.config import Config, Rules
+from knnlab.pipeline.encode import Encoding
+from knnlab.pipeline.near import Near
+from knnlab.pipeline.neighbours import Neighbours, search
+from knnlab.pipeline.predictions import Predictions
+from knnlab.pipeline.transform import (
+    Learned,
+    TargetScale,
+    apply_transform,
+    fit_target,
+    fit_transform,
+)
+from knnlab.plugins import returns
+from knnlab.plugins.plugin import Function
+from knnlab.search.index import Index, build_index
+
+QUERY_CELLS = 1 << 22  # queries × encoded columns that are searched at a time
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingRows:
+    """The rows that pipelines are fitted on. They share their stages through `cache`."""
+
+    data: Dataset
+    positions: Array  # in `data`, in the order that settles equal distances
+    rules: Rules
+    cache: StageCache = field(default_factory=StageCache)
+    name: Hashable = None  # tells these rows from others that use the same cache
+
+
+class Pipeline:
+    """A configuration, fitted on training rows. `stored` holds stages that need no fitting."""
+
+    def __init__(
+        self,
+        config: Config,
+        train: TrainingRows,
+        stored: Mapping[str, Any] | None = None,
+        expected_queries: int | None = None,
+    ) -> None:
+        self.config, self.train = config, train
+        self._stored, self._expected_queries = stored or {}, expected_queries
+        self.scale = self._cached("target", self._fit_target)
+        self.targets = train.cache.matrix(self._key("target"), self._scaled_targets)
+        self.encoding = self._cached("encode", self._fit_encoders)
+        self.adjustment = self._cached("adjust", self._fit_adjuster)
+        self.learned = self._cached("transform", self._fit_transform)
+        self.distance_map = self._cached("distance", self._fit_distance)
+
+    def search(
+        self,
+        rows: Rows,
+        positions: Array,
+        ks: Array,
+        own: Array | None = None,
+        name: Hashable = None,
+    ) -> Iterator[Neighbours]:
+        """Find the neighbours of `rows` at `positions`. Every query is in one batch.
+
+        `own` holds, for each query, the training row that it must not find. Queries that are given
+        a `name` are encoded once for all the pipelines that share their encoders.
+        """
+        size = max(QUERY_CELLS // len(self.encoding.columns), 256)
+        for start in range(0, len(positions), size):
+            some = positions[start : start + size]
+            queries = self.place(self._encoded(rows, some, name and (name, start)))
+            left_out = None if own is None else own[start : start + size]
+            ties, reference = self.train.rules.ties, self.reference
+            for at, found in search(self.index, len(reference), queries, ks, ties, left_out):
+                batch = queries if len(at) == len(queries) else queries[at]
+                yield Neighbours(rows, some[at], start + at, batch, reference, *found)
+
+    def predict(self, batch: Neighbours, probabilities: bool) -> Predictions:
+        """Predict at each k. Any pipeline with the same `config.search` may have found `batch`."""
+        step, near, vote_ties = self.config.aggregator, self.near(batch), self.train.rules.vote_ties
+        # Signed weights come from the rows alone, and class codes are the same for every adjuster.
+        shareable = self.config.adjust and (step.plugin.signed or near.classes)
+        weights = batch.shared.setdefault(step, {}) if shareable else None
+        if self.adjustment and near.classes:
+            lowest, totals = vote_ties == "lowest", self.adjusters_answer(batch)
+            found = self.adjustment.vote(step, near, batch.sizes, totals, lowest, weights)
+            return found if probabilities else Predictions(found.values)
+        found = aggregate(step, near, batch.sizes, vote_ties, probabilities, weights)
+        return Predictions(self.scale.decode(found.values)) if self.scale else found
+
+    def near(self, batch: Neighbours) -> Near:
+        """What the aggregator is given. A number's target is encoded and adjusted."""
+        key, labels = ("near", self.config.prefixes["adjust"]), self.train.data.labels
+        if key not in batch.shared:
+            if self.adjustment and not labels:
+                targets = self.adjustment.residuals.take(batch.rows)
+                targets += self.adjusters_answer(batch)[:, None]
+            else:
+                targets = self.targets.take(batch.rows)
+            found = batch.distances, batch.distances[:, -1], batch.rows
+            classes = labels, self.class_sizes
+            batch.shared[key] = Near(targets, *found, batch.queries, batch.reference, *classes)
+        near: Near = batch.shared[key]
+        return near
+
+    def adjusters_answer(self, batch: Neighbours) -> Array:
+        """What the additive model alone predicts, on the target's scale or in log-odds."""
+        assert self.adjustment
+        key = self.config.prefixes["adjust"]
+        if key not in batch.shared:
+            batch.shared[key] = self.adjustment.totals(batch.source, batch.positions)
+        answer: Array = batch.shared[key]
+        return answer
+
+    def place(self, encoded: Array) -> Array:
+        """Take encoded rows to where they are searched."""
+        rows = apply_transform(self.config.transform, self.learned, encoded)
+        if self.distance_map is None:
+            return rows
+        return returns.mapped_rows(self.config.distance, self.distance_map, rows)
+
+    @cached_property
+    def reference(self) -> Array:
+        """The training rows as they are searched."""
+        return self.place(self._encoded_training_rows())
+
+    @cached_property
+    def index(self) -> Index:
+        return build_index(self.reference, self.config.distance, self._expected_queries)
+
+    @cached_property
+    def class_sizes(self) -> Array:
+        classes = len(self.train.data.labels)
+        return np.bincount(self.targets, minlength=classes) if classes else np.zeros(0)
+
+    def stages(self) -> dict[str, Any]:
+        """What each plugin returned, under the names that `stored` uses."""
+        return {
+            **self.encoding.stages(),
+            "target": self.scale and self.scale.fitted,
+            "adjust": self.adjustment and self.adjustment.fitted,
+            "transform": self.learned,
+            "distance": self.distance_map,
+        }
+
+    def _key(self, stage: str) -> Hashable:
+        return self.train.name, self.config.prefixes[stage]
+
+    def _cached(self, stage: str, fit: Callable[[], T]) -> T:
+        return self.train.cache.stage(self._key(stage), fit)
+
+    def _fit_target(self) -> TargetScale | None:
+        step, train = self.config.target, self.train
+        if step is None:
+            return None
+        if fitted := self._stored.get("target"):
+            return TargetScale(step, fitted)
+        return fit_target(step, train.data.targets[train.positions], train.rules.seed)
+
+    def _scaled_targets(self) -> Array:
+        targets = self.train.data.targets[self.train.positions]
+        return self.scale.encode(targets) if self.scale else targets
+
+    def _fit_encoders(self) -> Encoding:
+        train, steps = self.train, dict(self.config.encoders)
+        return Encoding(train.data, train.positions, self.targets, steps, train.rules, self._stored)
+
+    def _fit_adjuster(self) -> Adjustment | None:
+        step, train = self.config.adjust, self.train
+        if step is None or step.plugin.default:
+            return None
+        fitted = self._stored.get("adjust")
+        if fitted is None:
+            fitted = fit_on_raw_rows(
+                step, train.data, train.positions, self.targets, train.rules.seed
+            )
+        if fitted is None:
+            return None
+        return Adjustment(step, fitted, train.data, train.positions, self.targets)
+
+    def _fit_transform(self) -> Learned:
+        if "transform" in self._stored:
+            learned: Learned = self._stored["transform"]
+            return learned
+        step, residuals = self.config.transform, None
+        if self.adjustment and "residuals" in step.plugin.asks:
+            residuals = returns.read_only(self.adjustment.residuals)
+        return fit_transform(
+            step,
+            self._encoded_training_rows(),
+            self.train.positions,
+            targets=self.targets.copy(),
+            residuals=residuals,
+            labels=self.train.data.labels,
+            columns=self.encoding.columns,
+            seed=self.train.rules.seed,
+        )
+
+    def _fit_distance(self) -> Function | None:
+        step = self.config.distance
+        if step.plugin.fit is None or "distance" in self._stored:
+            return self._stored.get("distance")
+        rows = apply_transform(self.config.transform, self.learned, self._encoded_training_rows())
+        columns = self.encoding.columns
+        if self.learned is not None and getattr(self.learned, "ndim", 2) != 1:
+            columns = tuple(f"component {i + 1}" for i in range(rows.shape[1]))
+        return returns.fitted_distance(step, rows, columns)
+
+    def _encoded_training_rows(self) -> Array:
+        return self._encoded(self.train.data, self.train.positions, "training rows")
+
+    def _encoded(self, rows: Rows, positions: Array, name: Hashable) -> Array:
+        if name is None:
+            return self.encoding(rows, positions)
+        key = self._key("encode"), name
+        return self.train.cache.matrix(key, lambda: self.encoding(rows, positions))
