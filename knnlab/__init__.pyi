@@ -2,6 +2,7 @@ from . import testing as testing
 from .arrays import Array as Array
 from .errors import PluginError as PluginError
 from .errors import UserError as UserError
+from .io.header import cell_kind as cell_kind
 from .io.table import Cells as Cells
 from .lookup import load as load
 from .model.explain import Explanation as Explanation

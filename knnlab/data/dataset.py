@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from knnlab.arrays import Array
+from knnlab.arrays import Array, MappedFile
 from knnlab.errors import UserError, count, listing
 from knnlab.io.column import Column
 from knnlab.io.schema import Schema
@@ -86,13 +86,26 @@ class Dataset(Rows):
     @property
     def targets(self) -> Array:
         """Numbers, or codes into `labels`."""
-        return self.target.values
+        return np.asarray(self.target.values)
 
     def take(self, positions: Array) -> "Dataset":
         features = [column.take(positions) for column in self.features]
         target = self.target.take(positions)
         ids = self.ids and self.ids.take(positions)
         return replace(self, rows=self.rows[positions], features=features, target=target, ids=ids)
+
+    def mapped_files(self) -> list[MappedFile]:
+        """The files that its vectors are mapped from."""
+        bases = (column.values.base for column in self.features if column.kind == "vector")
+        return [file for base in bases if (file := MappedFile.of(base))]
+
+    def by_path(self) -> "Dataset":
+        """The same rows, for a process that sees `mapped_files`: those pickle as their paths."""
+        features = [
+            column.with_values(column.values.by_path()) if column.kind == "vector" else column
+            for column in self.features
+        ]
+        return replace(self, features=features)
 
 
 def usable_rows(table: Table, features: Sequence[Column], target: Column, missing: str) -> Array:

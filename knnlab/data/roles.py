@@ -1,7 +1,6 @@
 """Load an experiment's tables, and give each column and row the role that the spec means."""
 
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -9,23 +8,25 @@ import numpy as np
 
 from knnlab.data.dataset import Dataset, usable_rows
 from knnlab.data.order import fingerprints, seeded_order
-from knnlab.data.screen import screened
+from knnlab.data.screen import missing_codes, screened
 from knnlab.data.target import (
     as_given,
     check_classes,
+    check_target_kind,
     check_test_labels,
     infer_task,
     positive_class,
     with_levels,
     without_unused_levels,
 )
-from knnlab.errors import UserError, suggest
+from knnlab.errors import UserError, listing, suggest
 from knnlab.io.categories import read_ids
 from knnlab.io.column import Column, Kind
 from knnlab.io.infer import type_columns
-from knnlab.io.load import load_table
+from knnlab.io.load import is_path, load_table
 from knnlab.io.schema import Schema
 from knnlab.io.table import Table
+from knnlab.io.vectors import holds_vectors
 from knnlab.notices import notice
 from knnlab.spec.experiment import Experiment
 
@@ -95,10 +96,15 @@ def load_test(experiment: Experiment, train: Dataset, source: Any = None) -> Dat
     return test
 
 
-def _source(experiment: Experiment, given: Any, path: str | None) -> Any:
+def _source(experiment: Experiment, given: Any, path: str | dict[str, str] | None) -> Any:
+    """What was `given` in Python, or else the spec's file or files, found from its folder."""
+    folder = experiment.document.folder
+    if given is None and isinstance(path, dict):
+        return {name: folder / Path(file).expanduser() for name, file in path.items()}
     if given is None:
-        return experiment.document.folder / Path(path or "").expanduser()
-    if experiment.loader and experiment.loader.given and not isinstance(given, str | PathLike):
+        return folder / Path(str(path)).expanduser()
+    files = given.values() if isinstance(given, dict) else [given]
+    if experiment.loader and experiment.loader.given and not all(map(is_path, files)):
         notice(f"The options of {experiment.loader.label} are for files, and a frame was given.")
     return given
 
@@ -140,6 +146,13 @@ def _typed_by_role(
     features = type_columns(table, names, types)
     target = _type_target(experiment, table, target_name, types)
     split_by = type_columns(table, split_names, types) if split_names else []
+    if split_by and split_by[0].kind == "vector":
+        raise document.error(("split",), f"{split_by[0].name!r} holds vectors, not groups.")
+    for code, holders in missing_codes([*features, target]).items():
+        notice(
+            f"{table.name}: {code:.10g} in {listing(holders)} lies far from all other values. "
+            f"If it marks a missing value, set the loader option `missing: [{code:.10g}]`."
+        )
     features = screened(table, features, {*types}, {*(names if spec.data.features else named)})
     return features, target, split_by
 
@@ -177,6 +190,9 @@ def _stated_types(experiment: Experiment, table: Table, named: dict[str, str]) -
 
 def _type_target(experiment: Experiment, table: Table, name: str, types: dict[str, Kind]) -> Column:
     task = experiment.spec.data.task
+    if holds_vectors(table.columns[table.positions[name]]) or types.get(name) in ("text", "vector"):
+        with experiment.document.at("data", "target"):
+            check_target_kind(type_columns(table, [name], types)[0])
     if task != "classification":
         stated: dict[str, Kind] = {name: "number"} if task and name not in types else types
         [target] = type_columns(table, [name], stated)

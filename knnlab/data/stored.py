@@ -11,6 +11,7 @@ from knnlab.arrays import Array, RowView
 from knnlab.data.dataset import Dataset
 from knnlab.data.target import rarer_class
 from knnlab.io.column import Column, Notation
+from knnlab.io.dates import USUAL_FIRST_YEAR
 from knnlab.io.schema import Schema
 from knnlab.io.table import Table
 
@@ -27,6 +28,7 @@ def to_stored(dataset: Dataset) -> tuple[dict[str, Any], dict[str, Array]]:
         "table": schema.name,
         "width": schema.width,
         "separator": schema.separator,
+        "units": list(schema.units),
         "columns": [_described(column, schema.positions[column.name]) for column in columns],
         "has_ids": dataset.ids is not None,
         "classes": None if dataset.classes is None else dataset.classes.tolist(),
@@ -53,6 +55,7 @@ def from_stored(plain: Plain, arrays: Arrays) -> Dataset:
         tuple(column.without_rows() for column in features),
         target.without_rows(),
         ids.name if ids else None,
+        tuple(plain.get("units", ())),
     )
     if (classes := plain["classes"]) is not None:
         classes = np.array(classes, object if isinstance(classes[0], str) else None)
@@ -61,10 +64,18 @@ def from_stored(plain: Plain, arrays: Arrays) -> Dataset:
 
 
 def from_format_1(manifest: Plain, arrays: Arrays) -> Dataset:
-    """Format 1 repeats the table's layout in each column, and reads `69` as the year 1969."""
+    """Format 1 repeats the table's layout in each column.
+
+    It read two-digit years as 1969 to 2068, and a workbook's 40% as 0.4.
+    """
+    from_workbook = manifest["table"].lower().endswith((".xlsx", ".xlsm", ".ods"))
     columns = []
     for old in manifest["columns"]:
-        notation = Notation(old["blanks"], old["decimal"], old["unit"], old["dates"], 1969)
+        notation = Notation(
+            old["blanks"], old["decimal"], old["unit"], old["dates"], USUAL_FIRST_YEAR
+        )
+        if from_workbook and old["kind"] == "number" and not old["unit"]:
+            notation = replace(notation, unit="%", percent_as_fraction=True)
         columns.append({**old, "notation": asdict(notation)})
     layout = {key: columns[0][key] for key in ("width", "separator")}
     plain = {**manifest, **layout, "columns": columns, "has_ids": False, "positive": None}

@@ -8,35 +8,66 @@ import numpy as np
 from knnlab.arrays import Array
 from knnlab.errors import UserError, count, listing, suggest
 from knnlab.io.categories import loose_key, spelling_key
+from knnlab.io.cells import is_text
 from knnlab.io.column import Column, as_number, has_fraction, sort_levels
-from knnlab.io.frames import is_text
 from knnlab.io.table import Table
 from knnlab.notices import notice
 from knnlab.plugins.plugin import Task
 
 MAX_CLASSES = 10_000
-MANY = 20  # more different whole numbers than this are measurements
+_MANY = 20  # more different whole numbers than this are amounts
+
+
+def evident_task(target: Column) -> Task | None:
+    """The task that the target's values leave no doubt about. Whole numbers do leave one."""
+    if target.kind == "category":
+        return "classification"
+    if target.kind == "date" or target.missing.all() or has_fraction(target.values):
+        return "regression"
+    return None
+
+
+def likely_task(target: Column) -> tuple[Task, str]:
+    """Whether whole numbers look like classes or amounts, and the sign of it."""
+    sizes = _sizes(target)
+    numbers = count(len(sizes), "different whole number")
+    if len(sizes) > _MANY or len(sizes) > max(2, sizes.sum() / 2):
+        return "regression", numbers
+    peak = sizes.argmax()
+    one_hump = (np.diff(sizes[: peak + 1]) >= 0).all() and (np.diff(sizes[peak:]) <= 0).all()
+    if len(sizes) >= 5 and one_hump and sizes.max() >= 4 * sizes.min():
+        return "regression", f"{numbers} that thin out from a peak, as ratings and counts do"
+    return "classification", numbers
 
 
 def infer_task(target: Column, implied: set[Task]) -> Task:
-    """`implied` holds the tasks that the spec's aggregators and scorers are for."""
-    if target.kind == "category":
-        return "classification"
-    values = target.values[~target.missing]
-    if target.kind == "date" or not len(values) or has_fraction(values):
-        return "regression"
+    """The task of a run. `implied` holds those that its aggregators and scorers are for."""
+    if task := evident_task(target):
+        return task
     if implied:
         return max(implied)  # if the spec has both, its other half is refused by name
-    if (different := len(np.unique(values))) > MANY:
-        notice(
-            f"{target.name!r} holds {different:,} different whole numbers, so this is regression. "
-            "`data.task: classification` overrides that."
+    different = len(_sizes(target))
+    holds = f"{target.name!r} holds {count(different, 'different whole number')}"
+    if different <= _MANY:
+        raise UserError(
+            f"{holds}: classes or amounts? "
+            "Add `task: classification` or `task: regression` under `data:`."
         )
-        return "regression"
-    raise UserError(
-        f"{target.name!r} holds {count(different, 'different whole number')}: classes or amounts? "
-        "Add `task: classification` or `task: regression` under `data:`."
-    )
+    notice(f"{holds}, so this is regression. `data.task: classification` overrides that.")
+    return "regression"
+
+
+def _sizes(target: Column) -> Array:
+    """How many rows hold each different number, lowest first."""
+    return np.unique(target.values[~target.missing], return_counts=True)[1]
+
+
+def check_target_kind(target: Column) -> None:
+    if target.kind in ("text", "vector"):
+        raise UserError(
+            f"{target.name!r} is a {target.kind} column, and a target holds one number, date or "
+            "class for each row."
+        )
 
 
 def with_levels(column: Column, levels: Sequence[str], relabel: Mapping[str, str]) -> Column:

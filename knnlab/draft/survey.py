@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from knnlab.arrays import Array
 from knnlab.data.screen import is_index, unfit
-from knnlab.data.target import MANY, check_classes
+from knnlab.data.target import check_classes, check_target_kind, evident_task, likely_task
 from knnlab.errors import UserError, count
-from knnlab.io.column import Column, has_fraction
+from knnlab.io.column import Column
 from knnlab.io.infer import type_columns
 from knnlab.io.table import Table
 from knnlab.notices import collecting, notice
@@ -30,7 +29,7 @@ class Survey:
     def long_tails(self) -> bool:
         """Whether, in some column, the middle 90% of the values lie within a tenth of the range."""
         for column in self.features:
-            if column.kind != "category":
+            if column.kind in ("number", "date"):
                 low, start, end, high = np.nanpercentile(column.values, [0, 5, 95, 100])
                 if 0 < end - start < (high - low) / 10:
                     return True
@@ -66,6 +65,7 @@ def _why_dropped(table: Table, column: Column) -> str | None:
 
 def _target(table: Table, name: str, task: Task | None) -> tuple[Column, Task, str]:
     [target] = type_columns(table, [name], {name: "category"} if task == "classification" else {})
+    check_target_kind(target)
     if (rows := int(np.count_nonzero(~target.missing))) < 2:
         raise UserError(
             f"{table.name} has {count(rows, 'row')} with a value of {name!r}. "
@@ -81,22 +81,9 @@ def _target(table: Table, name: str, task: Task | None) -> tuple[Column, Task, s
         return target, "classification", f"the target holds {count(len(target.levels), 'label')}"
     if target.kind == "category":
         [target] = type_columns(table, [name], {name: "number"})
-    values = target.values[~target.missing]
-    if task or target.kind == "date" or has_fraction(values):
+    if task or evident_task(target):
         return target, "regression", f"the target holds {target.kind}s"
-    task, sign = _guess(np.unique(values, return_counts=True)[1])
+    task, sign = likely_task(target)
     other = "regression" if task == "classification" else "classification"
     notice(f"Guessed {task}, since {name!r} holds {sign}. `--task {other}` overrides that.")
     return target, task, f"a guess, from {sign}; or {other}"
-
-
-def _guess(sizes: Array) -> tuple[Task, str]:
-    """Whole numbers may be codes or amounts. `sizes` counts each one's rows, lowest first."""
-    numbers = count(len(sizes), "different whole number")
-    if len(sizes) > MANY or len(sizes) > max(2, sizes.sum() / 2):
-        return "regression", numbers
-    peak = sizes.argmax()
-    one_hump = (np.diff(sizes[: peak + 1]) >= 0).all() and (np.diff(sizes[peak:]) <= 0).all()
-    if len(sizes) >= 5 and one_hump and sizes.max() >= 4 * sizes.min():
-        return "regression", f"{numbers} that thin out from a peak, as ratings and counts do"
-    return "classification", numbers

@@ -1,72 +1,151 @@
-"""Find the table in a grid of cells: its header, its names, and what is no row or column of it."""
+"""Find the table in a grid of cells: its names, and what is no row or column of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 
 from knnlab.errors import UserError, count, listing
-from knnlab.io.blanks import AMONG_NUMBERS
-from knnlab.io.column import Column, as_number
-from knnlab.io.dates import looks_dated
-from knnlab.io.frames import as_columns, is_text
-from knnlab.io.numbers import looks_numeric
-from knnlab.io.summary import summary_rows
+from knnlab.io.cells import as_cells, is_plain, is_text
+from knnlab.io.frames import Grid
+from knnlab.io.header import Layout, has_header, row_of, texts, units_row
+from knnlab.io.limits import check_width
+from knnlab.io.summary import check_no_summary, without_summary
 from knnlab.io.table import Cells, Table, name_key
 from knnlab.notices import notice
 
-SAMPLE = 200  # rows that are compared with the first, to tell whether it is a header
 
+def arrange(name: str, grid: Grid, options: Cells, trained: Layout | None) -> Table:
+    """The table that a grid holds, with any footer still on it.
 
-@dataclass(frozen=True)
-class Layout:
-    """What the training table tells about the header and the margins of a later one."""
-
-    features: Sequence[Column]
-    width: int
-
-
-def arrange(
-    name: str, names: list[Any] | None, columns: Any, options: Cells, trained: Layout | None
-) -> Table:
-    """The table that unpacked `columns` make, given their loader's `options`."""
-    if not len(columns):
+    `options` is what its loader said. `trained` is the training table's layout, for a later one.
+    """
+    if not len(grid.columns):
         raise UserError(f"{name} is empty.")
+    check_width(len(grid.columns))
     lines = None if options.lines is None else np.asarray(options.lines)
-    header, guessed = options.header, options.header is None
-    if names is None and guessed:
-        header = _has_header(name, columns, trained)
-    if names is None and header and len(columns[0]):
-        names = _row(columns, 0)
-        start = 1 + (guessed and _has_units(columns))
-        if start > 1:
-            notice(
-                f"{name}: the row under the header holds units, and is left out. "
-                "The loader option `header: true` overrides that."
-            )
-        columns, lines = [c[start:] for c in columns], None if lines is None else lines[start:]
-    columns = as_columns(columns)
+    header = grid.names
+    units: list[str] = []
+    if header is None:
+        header, units = _header_rows(name, grid.columns, options.header, trained)
+    columns = grid.columns
+    if grid.names is None and header is not None:
+        start = 2 if units else 1
+        columns = [column[start:] for column in columns]
+        lines = None if lines is None else lines[start:]
+    if not (isinstance(columns, np.ndarray) and is_plain(columns.dtype)):
+        columns = [as_cells(column) for column in columns]
+    names = header
     if lines is not None:
         names, columns = _without_margins(names, columns, trained)
+    own_names = names
     if options.names and (not trained or _needs_names(names, len(columns), options.names, trained)):
-        if len(options.names) != len(columns):
-            given = count(len(options.names), "name")
-            raise UserError(f"{name} has {count(len(columns), 'column')}, but `names` has {given}.")
-        names = list(options.names)
+        names = _stated_names(name, options.names, len(columns))
     named = names is not None and names != list(range(len(names)))  # pandas's names for no names
     labels = list(_numbered(len(columns))) if names is None else _labels(name, names)
-    table = Table(name, labels, columns, named, lines, options, bool(names and names[0] == ""))
-    if guessed and not header and trained is None and not options.names and not named:
+    unnamed_first = labels[:1] if names and names[0] == "" else ()
+    table = Table(
+        name, labels, columns, named, lines, options, grid.saved_index, unnamed_first, units, header
+    )
+    if options.header is None and not named and not trained:
         table.guess(f"it seems to have no header, so its columns are c1 to {labels[-1]}", "header")
-    footer = summary_rows(table) if options.footer is None else options.footer
-    if footer:
-        end = max(0, len(table) - footer)
-        table = replace(table, columns=[column[:end] for column in columns])
+    if own_names and lines is not None:
+        _check_header_once(table, own_names)
+    if trained and trained.keep_rows:
+        _check_none_set_aside(table, header_is_here=grid.names is None and header is not None)
     return table
+
+
+def without_footer(table: Table, trained: Layout | None) -> Table:
+    """Leave off the rows that the option `footer` counts or, without it, a summary."""
+    footer = table.options.footer
+    if footer is not None:
+        return table.part(0, max(0, len(table) - footer)) if footer else table
+    if trained and trained.keep_rows:
+        check_no_summary(table, trained.levels)
+        return table
+    return without_summary(table)
+
+
+def side_by_side(tables: Sequence[Table]) -> Table:
+    """One table from several with the same rows."""
+    name = " + ".join(table.name for table in tables)
+    if len(set(map(len, tables))) > 1:
+        sizes = ", ".join(f"{table.name} has {len(table):,}" for table in tables)
+        raise UserError(f"files side by side need the same number of rows, but {sizes}.")
+    owners: dict[str, str] = {}
+    for table in tables:
+        if both := [column for column in table.names if column in owners]:
+            raise UserError(
+                f"{owners[both[0]]} and {table.name} both have a column {both[0]!r}. Rename one."
+            )
+        owners |= dict.fromkeys(table.names, table.name)
+    with_text = next((table for table in tables if any(map(is_text, table.columns))), tables[0])
+    return Table(
+        name,
+        list(owners),
+        [column for table in tables for column in table.columns],
+        options=replace(with_text.options, lines=None),
+        saved_index=[column for table in tables for column in table.saved_index],
+        unnamed_first=[column for table in tables for column in table.unnamed_first],
+    )
+
+
+def _header_rows(
+    name: str, columns: Any, stated: bool | None, trained: Layout | None
+) -> tuple[list[Any] | None, list[str]]:
+    """The names in a grid's first row, if it has them, and any units in its second."""
+    if stated is False or not len(columns[0]):
+        return None, []
+    if stated:
+        return row_of(columns, 0), []
+    if not has_header(name, columns, trained):
+        return None, []
+    if units := units_row(columns, trained):
+        notice(
+            f"{name}: the row under the header holds units, and is left out. "
+            "The loader option `header: true` overrides that."
+        )
+    return row_of(columns, 0), units
+
+
+def _check_header_once(table: Table, header: list[Any]) -> None:
+    """Files that were joined end to end repeat their header among the rows."""
+    if len(header) < 2 or not all(map(is_text, table.columns)):
+        return
+    index = next((i for i, name in enumerate(header) if name), 0)
+    repeats = pc.equal(table.columns[index], str(header[index]))
+    if not pc.any(repeats).as_py():
+        return
+    for row in np.flatnonzero(repeats.fill_null(False))[:100]:
+        if row_of(table.columns, row) == header and not _may_be_a_row(header):
+            raise UserError(f"{table.where(row)}: the header is repeated here. Remove this line.")
+
+
+def _may_be_a_row(header: list[Any]) -> bool:
+    """A header such as `0,1,2` may recur by chance."""
+    return all(str(name).isdecimal() for name in header)
+
+
+def _check_none_set_aside(table: Table, header_is_here: bool) -> None:
+    """Only above a header is a line as wide as a row surely no row to predict."""
+    lines = table.options.lines
+    start = lines[0] if header_is_here and lines is not None else 0
+    if doubtful := [line for line in table.options.set_aside if line > start]:
+        raise UserError(
+            f"{table.name}:{doubtful[0]}: this line could be a row to predict, or a title or a "
+            "comment. Remove it, or say which with the loader option `skip` or `comment`."
+        )
+
+
+def _stated_names(table: str, names: Sequence[str], width: int) -> list[Any]:
+    if len(names) != width:
+        given = count(len(names), "name")
+        raise UserError(f"{table} has {count(width, 'column')}, but `names` has {given}.")
+    return list(names)
 
 
 def _needs_names(own: list[Any] | None, width: int, stated: Sequence[str], trained: Layout) -> bool:
@@ -85,78 +164,22 @@ def _numbered(width: int) -> tuple[str, ...]:
 def _labels(table: str, names: list[Any]) -> list[str]:
     """Trimmed names, with `c3` for a third column that has none, and `x_2` for a second `x`."""
     labels = [str(name).strip() or f"c{number}" for number, name in enumerate(names, 1)]
-    if len(taken := set(labels)) == len(labels):
+    "".join(labels).encode()  # half of a surrogate pair fails here, and not in some later message
+    taken = set(labels)
+    if len(taken) == len(labels):
         return labels
-    times: dict[str, int] = {}
+    last_number: dict[str, int] = {}
     for index, label in enumerate(labels):
-        times[label] = times.get(label, 0) + 1
-        while times[label] > 1 and labels[index] in taken:
-            labels[index] = f"{label}_{times[label]}"
-            times[label] += labels[index] in taken
-        taken.add(labels[index])
-    repeated = [label for label, number in times.items() if number > 1]
+        number = last_number.get(label, 0) + 1
+        if number > 1:
+            while f"{label}_{number}" in taken:
+                number += 1
+            labels[index] = f"{label}_{number}"
+            taken.add(labels[index])
+        last_number[label] = number
+    repeated = [label for label, number in last_number.items() if number > 1]
     notice(f"{table} repeats the names {listing(repeated)}. Later ones end in _2, _3 and so on.")
     return labels
-
-
-def _texts(values: Any) -> list[str]:
-    values = values.to_pylist() if hasattr(values, "to_pylist") else values
-    return ["" if value is None else str(value).strip() for value in values]
-
-
-def _row(columns: Any, index: int) -> list[str]:
-    return [cell for column in columns for cell in _texts(column[index : index + 1])]
-
-
-def _is_value(text: str) -> bool:
-    return looks_numeric(text.strip("$€£%() ").replace("−", "-")) or looks_dated(text)
-
-
-def _has_header(name: str, columns: Any, trained: Layout | None) -> bool:
-    first = _row(columns, 0)
-    if trained:
-        levels = {level for column in trained.features for level in column.levels}
-        found = {name_key(column.name) for column in trained.features} & set(map(name_key, first))
-        plain = [cell for cell in first if cell not in levels and not _is_value(cell)]
-        if len(found) == len(trained.features) or found & set(map(name_key, plain)):
-            return True
-        if len(columns[0]) == 1 or levels.intersection(first):
-            return False
-    values = [cell for cell in first if _is_value(cell)]
-    words = [i for i, cell in enumerate(first) if cell.lower() not in AMONG_NUMBERS]
-    words = [i for i in words if not _is_value(first[i])]
-    above_values = any(_mostly_values(_texts(columns[i][1:SAMPLE])) for i in words)
-    if above_values and not values:
-        return True
-    recurs = [first[i] in _texts(columns[i][1 : 50 * SAMPLE]) for i in words]
-    if not values:
-        return bool(words) and 2 * sum(recurs) <= len(recurs) and not (trained and any(recurs))
-    labels = [_texts(columns[i][1:SAMPLE]) for i in words]
-    header = above_values or (not any(recurs) and _numbers_are_names(values, columns, labels))
-    if header:
-        notice(
-            f"{name}: the first row is taken as the header, though it holds {listing(values, 3)}. "
-            "The loader option `header: false` overrides that."
-        )
-    return header
-
-
-def _mostly_values(texts: list[str]) -> bool:
-    present = [text for text in texts if text.lower() not in AMONG_NUMBERS]
-    return 2 * sum(map(_is_value, present)) > len(present)
-
-
-def _numbers_are_names(values: list[str], columns: Any, labels: list[list[str]]) -> bool:
-    """Whether a first row's numbers name columns: 0, 1, 2; years; wavelengths beside `class`."""
-
-    def steps(texts: list[str]) -> set[float]:
-        numbers = [number for text in texts if (number := as_number(text)) is not None]
-        return {b - a for a, b in pairwise(numbers)}
-
-    if labels and all(len(cells) >= 5 * len(set(cells)) > 0 for cells in labels):
-        return min(steps(values), default=0) > 0
-    counts = len(values) >= 3 and steps(values) == {1} and all(map(str.isdecimal, values))
-    return counts and not 0 < int(values[0]) < 1900 and steps(_row(columns, 1)) != {1}
 
 
 def _without_margins(
@@ -167,22 +190,13 @@ def _without_margins(
         keep = [i for i, name in enumerate(names) if name != "" or not _is_empty(columns[i])]
         return ([names[i] for i in keep], [columns[i] for i in keep]) if keep else (names, columns)
     widths = (1, len(trained.features), trained.width) if trained else (1,)
-    while len(columns) not in widths and _is_empty(columns[-1]):
-        columns = columns[:-1]
-    return None, columns
+    width = len(columns)
+    while width not in widths and _is_empty(columns[width - 1]):
+        width -= 1
+    return None, columns[:width]
 
 
 def _is_empty(cells: Any) -> bool:
     if not is_text(cells):
         return getattr(cells, "null_count", 0) == len(cells)
-    return not any(_texts(cells[:9])) and not any(_texts(pc.unique(cells)))
-
-
-def _has_units(columns: Any) -> bool:
-    """Whether the row under the header has only units: no value, and words above numbers."""
-    first = _row(columns, 1) if len(columns[0]) > 3 else []
-    words = [i for i, cell in enumerate(first) if cell.lower() not in AMONG_NUMBERS]
-    if any(_is_value(first[i]) for i in words):
-        return False
-    above = sum(_mostly_values(_texts(columns[i][2:SAMPLE])) for i in words)
-    return above > 1 or (above == len(words) == 1 < len(first))
+    return not any(texts(cells[:9])) and not any(texts(pc.unique(cells)))

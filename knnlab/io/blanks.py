@@ -14,10 +14,10 @@ AMONG_NUMBERS = ALWAYS | {"na", "n/a", "n.a.", "nan", "nat", "null", "none", "mi
 AMONG_NUMBERS |= {".", "..", "-", "--", "–", "\N{EM DASH}"}
 
 
-def without_blanks(table: Table, text: Any, also: Collection[str] = (), usual: bool = True) -> Any:
+def without_blanks(
+    table: Table, text: Any, also: Collection[str] = (), usual: Collection[str] = AMONG_NUMBERS
+) -> Any:
     """A column of numbers or dates, trimmed, with nulls for its missing values."""
     text = pc.utf8_trim_whitespace(text)
-    words = pa.array(
-        [*(AMONG_NUMBERS if usual else [""]), *(table.options.missing or ()), *also], text.type
-    )
+    words = pa.array(["", *usual, *(table.options.missing or ()), *also], text.type)
     return pc.if_else(pc.is_in(pc.ascii_lower(text), pc.ascii_lower(words)), None, text)

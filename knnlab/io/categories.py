@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 from knnlab.arrays import Array
 from knnlab.errors import count, listing
 from knnlab.io.blanks import ALWAYS, AMONG_NUMBERS, without_blanks
+from knnlab.io.cells import as_text, distinct, is_arrow, is_text, naming_column
 from knnlab.io.column import Column, as_number, sort_levels
-from knnlab.io.frames import as_text, distinct, is_text, naming_column
 from knnlab.io.numbers import looks_numeric
 from knnlab.io.table import Table, name_key
 from knnlab.notices import notice
@@ -23,35 +23,35 @@ from knnlab.notices import notice
 _DOUBTFUL = frozenset({"NA", "N/A", "n/a", "NaN", "nan", "NULL", "null"})
 
 
-def learn_levels(table: Table, index: int, like: Column) -> Column:
-    """`like` with the levels that the column holds, as they are written."""
+def learn_levels(table: Table, index: int, column: Column) -> Column:
+    """`column` as a category, with the levels that its cells hold, as they are written."""
     cells = table.columns[index]
     written, rows = _written(cells)
     if declared := _declared(cells):
-        column = replace(like, levels=declared, ordered=True)
+        column = replace(column, levels=declared, ordered=True)
     else:
-        blanks = _blanks(table, like, written)
+        blanks = _blanks(table, column.name, written)
         levels = sort_levels(set(written) - {"", *blanks})
         if table.options.missing is None and (kept := _DOUBTFUL.intersection(levels)):
-            table.guess(f"{listing(sorted(kept))} is a category in column {like.name!r}", "missing")
-        column = replace(like, levels=levels).with_notation(
-            missing=tuple(sorted({*like.notation.missing, *blanks}))
-        )
-    codes = _codes(column.levels)
-    return column.with_values(np.array([codes.get(word, -1) for word in written], np.int32)[rows])
+            table.guess(
+                f"{listing(sorted(kept))} is a category in column {column.name!r}", "missing"
+            )
+        missing = tuple(sorted({*column.notation.missing, *blanks}))
+        column = replace(column, levels=levels).with_notation(missing=missing)
+    return column.with_values(_coded(written, _codes(column.levels))[rows])
 
 
-def match_levels(table: Table, index: int, like: Column) -> Column:
-    """`like` with the column's codes. Levels that it has not seen follow those that it has."""
+def match_levels(table: Table, index: int, known: Column) -> Column:
+    """The cells as codes of a `known` column. Levels that it has not seen follow its own."""
     written, rows = _written(table.columns[index])
-    codes = _codes(tuple(like.levels))
+    codes = _codes(tuple(known.levels))
     if new := {word for word in written if word and word not in codes}:
-        new -= {*like.notation.missing, *_blanks(table, like, new)}
-        near = _near_misses(table, index, like, new)
+        new -= {*known.notation.missing, *_blanks(table, known.name, new)}
+        near = _near_misses(table, index, known, new)
         unseen = sort_levels(new - near.keys())
         codes = codes | near | {word: code for code, word in enumerate(unseen, len(codes))}
-        like = replace(like, levels=(*like.levels, *unseen))
-    return like.with_values(np.array([codes.get(word, -1) for word in written], np.int32)[rows])
+        known = replace(known, levels=(*known.levels, *unseen))
+    return known.with_values(_coded(written, codes)[rows])
 
 
 def read_texts(table: Table, index: int, name: str) -> Column:
@@ -59,26 +59,26 @@ def read_texts(table: Table, index: int, name: str) -> Column:
     written, rows = distinct(as_text(table.columns[index]))
     levels = tuple(sorted(set(written) - {"", *(table.options.missing or ())}))
     codes = {level: code for code, level in enumerate(levels)}
-    values = np.array([codes.get(text, -1) for text in written], np.int32)[rows]
-    return Column(name, "text", values, levels)
+    return Column(name, "text", _coded(written, codes)[rows], levels)
 
 
 def read_ids(table: Table, index: int, name: str) -> Column:
     """The names of the rows: integers where the source typed them so, and otherwise text."""
     cells = table.columns[index]
-    if (
-        not isinstance(cells, np.ndarray)
-        and pa.types.is_integer(cells.type)
-        and not cells.null_count
-    ):
+    if is_arrow(cells, pa.types.is_integer) and not cells.null_count:
         cells = np.asarray(cells)
-    if isinstance(cells, np.ndarray) and cells.dtype.kind in "iu":
+    if isinstance(cells, np.ndarray) and cells.ndim == 1 and cells.dtype.kind in "iu":
         return Column(name, "number", np.array(cells))
-    with naming_column(table, name):
+    with naming_column(table.name, name):
         return read_texts(table, index, name)
 
 
+def _coded(words: list[str], codes: dict[str, int]) -> Array:
+    return np.array([codes.get(word, -1) for word in words], np.int32)
+
+
 def _written(cells: Any) -> tuple[list[str], Array]:
+    """The different labels of a column, and each row's index among them."""
     written, rows = distinct(as_text(cells))
     # Differences that nobody can see: how an accent is stored, no-break spaces, padding with NULs.
     plain = (unicodedata.normalize("NFC", word).replace("\xa0", " ") for word in written)
@@ -91,13 +91,14 @@ def _codes(levels: tuple[str, ...]) -> dict[str, int]:
 
 
 def _declared(cells: Any) -> tuple[str, ...]:
-    if isinstance(cells, np.ndarray) or not getattr(cells.type, "ordered", False):
+    """The levels of a column whose type declares their order."""
+    if not is_arrow(cells, pa.types.is_dictionary) or not cells.type.ordered:
         return ()
     parts = getattr(cells, "chunks", [cells])
     return tuple({word: None for part in parts for word in _written(part.dictionary)[0] if word})
 
 
-def _blanks(table: Table, like: Column, words: Iterable[str]) -> list[str]:
+def _blanks(table: Table, name: str, words: Iterable[str]) -> list[str]:
     """Which of a category's `words` mean a missing value."""
     if table.options.missing is not None:
         return [word for word in words if word in table.options.missing]
@@ -108,7 +109,7 @@ def _blanks(table: Table, like: Column, words: Iterable[str]) -> list[str]:
         if word.lower() in ALWAYS or _among_numbers(table, word)
     )
     if blanks:
-        table.guess(f"{listing(blanks)} means a missing value in column {like.name!r}", "missing")
+        table.guess(f"{listing(blanks)} means a missing value in column {name!r}", "missing")
     return blanks
 
 
@@ -122,9 +123,10 @@ def _among_numbers(table: Table, word: str) -> bool:
         others = pc.unique(without_blanks(table, cells).drop_null())[:100].to_pylist()
         return bool(others) and all(map(looks_numeric, others))
 
-    if word not in table.inferred.means_missing:
-        table.inferred.means_missing[word] = any(map(shows, filter(is_text, table.columns)))
-    return bool(table.inferred.means_missing[word])
+    means_missing = table.inferred.means_missing
+    if word not in means_missing:
+        means_missing[word] = any(map(shows, filter(is_text, table.columns)))
+    return means_missing[word]
 
 
 def spelling_key(level: str) -> object:
@@ -142,15 +144,15 @@ def loose_key(level: str) -> object:
     return spelling_key(re.sub(r"""[\s_'"]+|[.,;:!]+$""", "", level))
 
 
-def _near_misses(table: Table, index: int, like: Column, words: set[str]) -> dict[str, int]:
+def _near_misses(table: Table, index: int, column: Column, words: set[str]) -> dict[str, int]:
     """The code of each word that resembles exactly one known level."""
     known: dict[object, list[int]] = {}
-    for code, level in enumerate(like.levels):
+    for code, level in enumerate(column.levels):
         known.setdefault(spelling_key(level), []).append(code)
     alike = {word: known.get(spelling_key(word), []) for word in sorted(words)}
     near = {word: codes[0] for word, codes in alike.items() if len(codes) == 1}
     if near and is_text(table.columns[index]):  # a typed number or truth value has no spelling
-        pairs = [f"{word!r} as {like.levels[code]!r}" for word, code in near.items()]
+        pairs = [f"{word!r} as {column.levels[code]!r}" for word, code in near.items()]
         rest = f" and {count(len(pairs) - 5, 'other')} likewise" if len(pairs) > 5 else ""
-        notice(f"{table.name}: in column {like.name!r}, read {', '.join(pairs[:5])}{rest}.")
+        notice(f"{table.name}: in column {column.name!r}, read {', '.join(pairs[:5])}{rest}.")
     return near

@@ -21,6 +21,8 @@ class Notation:
     unit: str = ""  # written beside the numbers: $, %, kg
     dates: str | None = None  # day_first or month_first
     first_year: int | None = None  # of the hundred years that two digits stand for
+    whole_percent: bool = False  # no percentage lay between 0 and 1, so a bare 0.4 is doubtful
+    percent_as_fraction: bool = False  # 40% is 0.4, as model format 1 read it from a workbook
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""The one typing step: decide, from all its cells, whether a column is numbers, dates or labels."""
+"""The one typing step: decide from all its cells what a column holds, and read it as that."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,23 +12,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knnlab.arrays import Array
-from knnlab.errors import UserError, listing
-from knnlab.io.blanks import without_blanks
+from knnlab.errors import UserError, count, listing
+from knnlab.io.blanks import AMONG_NUMBERS, without_blanks
 from knnlab.io.categories import learn_levels, loose_key, match_levels, read_texts
-from knnlab.io.column import Column, Kind, Notation, has_fraction
+from knnlab.io.cells import as_text, distinct, is_text, naming_column
+from knnlab.io.column import Column, Kind, Notation, as_number, has_fraction
 from knnlab.io.dates import holds_dates, is_season, looks_dated, read_dates
-from knnlab.io.frames import as_text, distinct, is_text, naming_column
 from knnlab.io.numbers import holds_numbers, read_numbers
 from knnlab.io.table import Table
+from knnlab.io.vectors import holds_vectors, read_vectors
 from knnlab.notices import collecting, notice
 
-READERS = {"number": read_numbers, "date": read_dates}
+_READERS = {"number": read_numbers, "date": read_dates}
 # What a failed calculation leaves behind. It is never a category.
 _FAILURE = re.compile(r"#[A-Z][A-Z/0]+[!?]|#{3,}|Err:\d+|(?i:[-+]?(inf|infinity|∞))")
 _DIGIT = r"[0-9\x{ff10}-\x{ff19}]"  # full-width ones too
 _ERRORS_SHOWN = 5
 _FEW_LEVELS = 10
+_FEW_SHAPES = 8
 _ROWS_FOR_THREADS = 20_000
+_SERIAL_DATES = 10_000, 80_000  # a spreadsheet's numbers for the years 1927 to 2119
 
 
 def type_columns(
@@ -38,14 +41,12 @@ def type_columns(
     if not len(table):
         raise UserError(f"{table.name} has no rows, only columns: {listing(table.names, 3)}.")
     kinds = {table.find(name): kind for name, kind in types.items()}
-    notation = Notation(tuple(table.options.missing or ()))
 
     def typed(name: str) -> tuple[Column | UserError, list[str]]:
-        column = Column(name, "category", np.empty(0), notation=notation)
         try:
             # The notices are held back, so that threads do not change their order.
-            with collecting() as notices, naming_column(table, name):
-                return _typed(table, table.positions[name], column, kinds.get(name)), notices
+            with collecting() as notices, naming_column(table.name, name):
+                return _typed(table, name, kinds.get(name)), notices
         except UserError as error:
             return error, []
 
@@ -61,44 +62,41 @@ def type_columns(
 
 def read_known(table: Table, index: int, known: Column) -> Column:
     """A column of a later table, read as the `known` training column was."""
-    if known.kind == "number" and table.finite and not known.notation.missing:
+    notation = known.notation
+    if known.kind == "number" and table.finite and not (notation.missing or notation.unit):
         return known.with_values(table.columns[index].astype(np.float64, copy=False))
-    with naming_column(table, known.name):
+    with naming_column(table.name, known.name):
         if known.kind == "category":
             return match_levels(table, index, known)
         if known.kind == "text":
             return read_texts(table, index, known.name)
-        column, odd = READERS[known.kind](table, index, known)
+        if known.kind == "vector":
+            return read_vectors(table, index, known.name, known.values.shape[1])
+        column, odd = _READERS[known.kind](table, index, known)
     if odd is not None:
-        raise odd_cell(table, index, known.kind, odd)
+        raise _odd_cell(table, index, known.kind, odd)
     return column
 
 
-def odd_cell(table: Table, index: int, kind: str, odd: Array, remedy: str = "") -> UserError:
-    """The error for the first of the `odd` cells, which are not of their column's `kind`."""
-    row, others = int(odd.argmax()), int(odd.sum()) - 1
-    cell = (as_text(table.columns[index][row : row + 1])[0].as_py() or "").strip()[:60]
-    more = f" (nor are {others:,} more cells)" if others > 1 else " (nor is one more)" * others
-    return UserError(
-        f"{table.where(row)}: {cell!r} in column {table.names[index]!r} is not a {kind}{more}. "
-        f"Correct it or leave the cell empty{remedy}."
-    )
-
-
-def _typed(table: Table, index: int, blank: Column, stated: Kind | None) -> Column:
+def _typed(table: Table, name: str, stated: Kind | None) -> Column:
+    index = table.positions[name]
     cells = table.columns[index]
     if stated == "text":
-        return read_texts(table, index, blank.name)
+        return read_texts(table, index, name)
+    if stated == "vector" or (not stated and holds_vectors(cells)):
+        return read_vectors(table, index, name)
+    notation = Notation(tuple(table.options.missing or ()))
+    untyped = Column(name, "category", None, notation=notation)
     for kind in _candidates(table, cells, stated):
-        column, odd = READERS[kind](table, index, blank)
+        column, odd = _READERS[kind](table, index, untyped)
         if odd is None:
-            if stated or kind == "date" or not _zero_padded(table, cells, column):
+            if stated or kind == "date" or not _are_codes(table, cells, column):
                 return replace(column, kind=kind)
         elif stated or not is_text(cells):
-            raise odd_cell(table, index, kind, odd)
+            raise _odd_cell(table, index, kind, odd)
         else:
             _check_mixture(table, index, kind, column, odd)
-    column = learn_levels(table, index, blank)
+    column = learn_levels(table, index, untyped)
     if not column.ordered:
         _notice_twins(table, column)
     return column
@@ -124,47 +122,95 @@ def _only_words(table: Table, cells: Any) -> bool:
     """A quick way past the readers, for text that has something in it but no digit."""
     if pc.any(pc.match_substring_regex(cells[:100], _DIGIT)).as_py():
         return False
-    words = without_blanks(table, pc.unique(cells), usual=table.options.missing is None)
+    usual = AMONG_NUMBERS if table.options.missing is None else ()
+    words = without_blanks(table, pc.unique(cells), usual=usual)
     return pc.any(pc.match_substring_regex(words, _DIGIT)).as_py() is False
 
 
-def _zero_padded(table: Table, cells: Any, column: Column) -> bool:
-    """Whether whole numbers are written as codes are: 007, 02134."""
-    if not is_text(cells) or has_fraction(column.values):
+def _are_codes(table: Table, cells: Any, column: Column) -> bool:
+    """Whether whole numbers would lose something as numbers: leading zeros, or last digits."""
+    if has_fraction(column.values):
         return False
+    sign = _leading_zeros(cells) or _lost_digits(cells, column.values)
+    if sign:
+        notice(
+            f"{table.name}: column {column.name!r} holds {sign}, so it is a category. "
+            f"{_override(column.name, 'number')}"
+        )
+    return bool(sign)
+
+
+def _leading_zeros(cells: Any) -> str | None:
+    if not is_text(cells):
+        return None
     trimmed = pc.ascii_ltrim_whitespace(cells)
     codes = pc.unique(trimmed.filter(pc.starts_with(trimmed, "0")))
     codes = codes.filter(pc.match_substring_regex(codes, r"^0\d+\s*$"))
-    if not len(codes):
-        return False
-    notice(
-        f"{table.name}: column {column.name!r} holds codes with leading zeros, such as "
-        f"{pc.min(codes).as_py()!r}, so it is a category. {_override(column.name, 'number')}"
-    )
-    return True
+    return f"codes with leading zeros, such as {pc.min(codes).as_py()!r}" if len(codes) else None
+
+
+def _lost_digits(cells: Any, values: Array) -> str | None:
+    long = np.abs(values) >= 2**53  # from here on, float64 skips whole numbers
+    if not long.any():
+        return None
+    codes = set(distinct(as_text(cells).filter(long))[0])
+    whole = all(code.lstrip("-").isdecimal() for code in codes)
+    if not whole or len(codes) == len(np.unique(values[long])):
+        return None
+    return f"codes too long to be told apart as numbers, such as {min(codes)!r}"
 
 
 def _check_mixture(table: Table, index: int, kind: Kind, column: Column, odd: Array) -> None:
-    """Tell measurements with a few bad cells (an error) from labels such as 1, 2 and 3+."""
+    """Tell measurements with some bad cells (an error) from labels such as 1, 2 and 3+."""
     good = column.values[np.isfinite(column.values)]
     if not len(good):
         return
     words = set(distinct(table.columns[index].filter(odd))[0])
     different, bad = len(np.unique(good)), int(odd.sum())
-    measured = kind == "date" or different > _FEW_LEVELS or has_fraction(good)
+    precise = kind == "date" or has_fraction(good)
+    many = different > _FEW_LEVELS
     strays = len(good) > bad and (bad == 1 or 20 * bad <= len(good))
     few_words = len(words) < different and len(words) <= max(3, different / 10)
-    if strays or (measured and few_words) or all(map(_FAILURE.fullmatch, words)):
+    if (
+        strays
+        or ((precise or many) and few_words)
+        or (many and precise and len(good) > bad)
+        or (many and _are_quantities(words))
+        or all(map(_FAILURE.fullmatch, words))
+    ):
         remedy = (
             "; or list it in the loader option `missing`; or, if these are labels, "
             f"set `data.types: {{{column.name}: category}}`"
         )
-        raise odd_cell(table, index, kind, odd, remedy)
+        raise _odd_cell(table, index, kind, odd, remedy)
     if len(good) >= bad or different > len(words):
         notice(
             f"{table.name}: column {column.name!r} mixes {kind}s with text such as "
             f"{listing(sorted(words), 2)}, so it is a category. {_override(column.name, kind)}"
         )
+
+
+def _are_quantities(words: set[str]) -> bool:
+    """Whether the words are numbers in a few shapes, as `<12`, `3 - 8`, `ca. 5` and `250 g` are."""
+    shapes = {re.sub(r"\d[\d.,]*", "0", word) for word in words}
+    codes = any(re.search(r"[^\W\d_]-?0|0[A-Z]$", shape) for shape in shapes)  # A17, C-4, 12B
+    return len(shapes) <= _FEW_SHAPES and not codes
+
+
+def _odd_cell(table: Table, index: int, kind: str, odd: Array, remedy: str = "") -> UserError:
+    """The error for the first of the `odd` cells, which are not of their column's `kind`."""
+    row, others = int(odd.argmax()), int(odd.sum()) - 1
+    cell = (as_text(table.columns[index][row : row + 1])[0].as_py() or "").strip()[:60]
+    more = f" (nor {'is' if others == 1 else 'are'} {count(others, 'more cell')})" if others else ""
+    fault = f"{table.where(row)}: {cell!r} in column {table.names[index]!r} is not a {kind}{more}."
+    number = as_number(cell) or 0
+    if kind == "date" and _SERIAL_DATES[0] < number < _SERIAL_DATES[1]:
+        day = np.datetime64("1899-12-30") + np.timedelta64(int(number), "D")
+        return UserError(
+            f"{fault} It may be a spreadsheet's serial number for {day}: "
+            "format the cells as dates, and save the file again."
+        )
+    return UserError(f"{fault} Correct it or leave the cell empty{remedy}.")
 
 
 def _notice_twins(table: Table, column: Column) -> None:

@@ -1,27 +1,31 @@
 """All that was guessed about the training table, by which test files and new rows are read."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from knnlab.errors import UserError, count, listing
-from knnlab.io.arrange import Layout
 from knnlab.io.categories import read_ids
 from knnlab.io.column import Column
+from knnlab.io.header import Layout
 from knnlab.io.infer import read_known
-from knnlab.io.load import by_suffix, load_table
+from knnlab.io.load import by_suffix, is_path, load_parts, load_table
+from knnlab.io.shorthand import as_table
 from knnlab.io.table import Table
 from knnlab.notices import collecting, notice
 from knnlab.plugins.plugin import Step
 from knnlab.plugins.registry import Registry
 
 Read = tuple[Table, list[Column]]  # a later table, and its counterpart of each training feature
+
+_CHUNK_ROWS = 1 << 16
+_CHUNK_VALUES = 1 << 22
+_CUTS = frozenset({"skip", "footer"})  # loader options that take rows off a file
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +39,7 @@ class Schema:
     features: tuple[Column, ...]
     target: Column | None = None
     id: str | None = None  # the column that names the rows
+    units: tuple[str, ...] = ()  # the words of a row of units under the header
 
     @classmethod
     def of(
@@ -53,25 +58,58 @@ class Schema:
             tuple(column.without_rows() for column in features),
             target.without_rows() if target else None,
             ids.name if ids else None,
+            tuple(table.units),
         )
 
     def read(
         self, source: Any, registry: Registry, loader: Step | None, override: Step | None = None
     ) -> Read:
-        """Read new rows: a path, a frame, an array, or one row as a dict or a pandas Series.
+        """Read new rows, and leave none out by a guess.
 
-        `loader` is the spec's. `override` is one that the user names for these rows.
+        `source` is a path, a dict of paths, a frame, an array, or one row as a dict or a pandas
+        Series. `loader` is the spec's. `override` is one that the user names for these rows.
         """
+        source = as_table(source, self.features)
         if override:
-            return self._read(source, registry, override)
-        if isinstance(source, str | PathLike):
+            return self._read(source, registry, override, self._to_predict)
+        if is_path(source):
             loader = self._loader_for(Path(source), registry, loader)
-            return self._read_uncut(source, registry, loader, {"skip", "footer"})
-        return self._read(self._as_rows(source), registry, None)
+        return self._read_uncut(source, registry, loader, self._to_predict, _CUTS)
+
+    def read_chunks(
+        self,
+        source: Any,
+        registry: Registry,
+        loader: Step | None,
+        override: Step | None = None,
+        rows: int | None = None,
+    ) -> Iterator[Read]:
+        """As `read`, in one or more chunks of at most `rows` rows; by default a few megabytes.
+
+        A file is never held whole if its loader yields it in parts. Each chunk's table has the
+        number of its `first_row`, and the same columns.
+        """
+        source = as_table(source, self.features)
+        step = override
+        if is_path(source) and not override:
+            step = self._loader_for(Path(source), registry, loader)
+        if not is_path(source) or (step and not override and _CUTS & step.given.keys()):
+            table, features = self.read(source, registry, loader, override)
+            for start, stop in self._chunks(table, rows):
+                yield table.part(start, stop), [c.take(slice(start, stop)) for c in features]
+            return
+        schema = self
+        for part in load_parts(Path(source), registry, step, self._to_predict):
+            for start, stop in self._chunks(part, rows):
+                table = part.part(start, stop)
+                features = schema._match(table, schema.features, self._find(table, self._names))
+                schema = schema._settled_by(table, features)
+                yield table, features
 
     def read_test(self, source: Any, registry: Registry, loader: Step | None) -> Read:
         """Read a test table, for which the spec's loader holds whatever its suffix."""
-        return self._read_uncut(source, registry, loader, {"skip"})
+        layout = replace(self._to_predict, keep_rows=False)
+        return self._read_uncut(as_table(source, self.features), registry, loader, layout, {"skip"})
 
     def read_target(self, table: Table) -> Column | None:
         """The target of a later table, if it has one."""
@@ -85,25 +123,25 @@ class Schema:
             return None
         return read_ids(table, index, self.id)
 
-    def _read(self, source: Any, registry: Registry, loader: Step | None) -> Read:
-        table = load_table(source, registry, loader, Layout(self.features, self.width))
+    def _read(self, source: Any, registry: Registry, loader: Step | None, layout: Layout) -> Read:
+        table = load_table(source, registry, loader, layout)
         return table, self._match(table, self.features, self._find(table, self._names))
 
     def _read_uncut(
-        self, source: Any, registry: Registry, loader: Step | None, cuts: set[str]
+        self, source: Any, registry: Registry, loader: Step | None, layout: Layout, cuts: Set[str]
     ) -> Read:
         """The options `cuts` took rows off the training file, so use them only if need be."""
         if loader is None or not (cuts := cuts & loader.given.keys()):
-            return self._read(source, registry, loader)
+            return self._read(source, registry, loader, layout)
         defaults = {option: loader.plugin.parameters[option].default for option in cuts}
         uncut = replace(loader, options={**loader.options, **defaults})
         try:
             with collecting() as notices:
-                table, features = self._read(source, registry, uncut)
+                table, features = self._read(source, registry, uncut, layout)
         except UserError as error:
             try:
                 with collecting() as notices:
-                    table, features = self._read(source, registry, loader)
+                    table, features = self._read(source, registry, loader, layout)
             except UserError:
                 raise error from None
             # Cutting a header away must not turn matching by name into matching by position.
@@ -122,13 +160,25 @@ class Schema:
         same_kind = same_suffix and usual is by_suffix(trained, registry)
         return loader if same_kind or usual is loader.plugin else None
 
-    def _as_rows(self, source: Any) -> Any:
-        """One row, given as a dict or a pandas Series, becomes a list of rows."""
-        if getattr(source, "ndim", 0) == 1 and hasattr(source, "to_dict"):
-            source = source.to_dict()
-        if isinstance(source, dict) and not any(np.ndim(value) for value in source.values()):
-            return [source]
-        return source
+    def _chunks(self, table: Table, rows: int | None) -> Iterator[tuple[int, int]]:
+        vectors = sum(c.values.shape[1] for c in self.features if c.kind == "vector")
+        rows = rows or int(np.clip(_CHUNK_VALUES // (len(table.names) + vectors), 1, _CHUNK_ROWS))
+        return ((start, start + rows) for start in range(0, max(1, len(table)), rows))
+
+    def _settled_by(self, chunk: Table, features: list[Column]) -> "Schema":
+        """The schema for the chunks after this one, which must keep to the notation it showed."""
+        settled = []
+        for known, column in zip(self.features, features, strict=True):
+            for option in "dates", "decimal":
+                before, now = getattr(known.notation, option), getattr(column.notation, option)
+                if chunk.first_row and before and now != before:
+                    raise UserError(
+                        f"{chunk.where(0)}: from here on, column {known.name!r} is written with "
+                        f"`{option}: {now!r}`, but earlier rows were read with {before!r}. "
+                        f"Set the loader option `{option}`."
+                    )
+            settled.append(replace(known, notation=column.notation))
+        return replace(self, features=tuple(settled), separator=chunk.options.separator)
 
     def _match(self, table: Table, known: Sequence[Column], indices: Sequence[int]) -> list[Column]:
         pairs = list(zip(known, indices, strict=True))
@@ -162,6 +212,10 @@ class Schema:
             return self._find(table, [*self._names, name])[-1]
         except UserError:
             return None
+
+    @cached_property
+    def _to_predict(self) -> Layout:
+        return Layout(self.features, self.width, self._has_names, self.units, keep_rows=True)
 
     @cached_property
     def _names(self) -> list[str]:

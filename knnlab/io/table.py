@@ -2,8 +2,8 @@
 
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -30,6 +30,8 @@ class Cells:
     decimal: Literal[".", ","] | None = None
     dates: Literal["day_first", "month_first"] | None = None
     missing: Sequence[str] | None = None  # the words that mean a missing value, in every column
+    set_aside: Sequence[int] = ()  # lines taken for titles or comments, though they could be rows
+    size: int = 0  # for a table that is yielded in parts: the number of its values, if known
 
 
 IN_MEMORY = Cells(None)  # a frame or an array has no loader
@@ -46,15 +48,23 @@ class Inferred:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Named columns as they were written, before any is given a type."""
+    """Named columns as they were written, before any is given a type.
+
+    Each column is an Arrow array, a NumPy array of numbers, or a 2-D one with a vector in each row.
+    A table of numbers alone may hold one (columns, rows) array in place of the list.
+    """
 
     name: str
     names: list[str]
-    columns: Any  # each is a NumPy array of numbers or an Arrow array; or one (columns, rows) array
+    columns: Any
     named: bool = True  # False when the names are only positions
     lines: Array | None = None
     options: Cells = IN_MEMORY  # what the loader said about reading the cells
-    first_is_unnamed: bool = False  # the header leaves the first column without a name
+    saved_index: Sequence[str] = ()  # the columns that the file declares to be row labels
+    unnamed_first: Sequence[str] = ()  # each file's first column, if its header gives it no name
+    units: Sequence[str] = ()  # the row of units that stood under the header
+    header: list[Any] | None = None  # the names as they were written, margins and all
+    first_row: int = 0  # if this is a chunk of a file: how many rows precede it
     inferred: Inferred = field(default_factory=Inferred)
 
     def __len__(self) -> int:
@@ -62,19 +72,30 @@ class Table:
 
     def where(self, row: int) -> str:
         """`train.csv:17`, or `the frame, row 3` (from 0) where there are no lines."""
-        return f"{self.name}, row {row}" if self.lines is None else f"{self.name}:{self.lines[row]}"
+        if self.lines is None:
+            return f"{self.name}, row {self.first_row + row}"
+        return f"{self.name}:{self.lines[row]}"
+
+    def part(self, start: int, stop: int) -> "Table":
+        """The rows from `start` up to `stop`."""
+        if isinstance(self.columns, np.ndarray):
+            columns: Any = self.columns[:, start:stop]
+        else:
+            columns = [column[start:stop] for column in self.columns]
+        lines = None if self.lines is None else self.lines[start:stop]
+        return replace(self, columns=columns, lines=lines, first_row=self.first_row + start)
 
     def written(self) -> Any:
         """The cells as the user wrote them, as a `pyarrow.Table`."""
         import pyarrow as pa
 
-        numbers = partial(pa.array, from_pandas=True)  # NaN is a missing value
-        columns = [numbers(c) if isinstance(c, np.ndarray) else c for c in self.columns]
-        return pa.table(columns, self.names)
+        from knnlab.io.cells import as_arrow
+
+        return pa.table([as_arrow(column) for column in self.columns], self.names)
 
     def without_cells(self) -> "Table":
         """What is still needed once the columns are typed: its names and lines."""
-        return Table(self.name, self.names, [], self.named, self.lines)
+        return Table(self.name, self.names, [], self.named, self.lines, first_row=self.first_row)
 
     def find(self, name: str) -> str:
         """This table's own spelling of `name`."""
@@ -118,5 +139,7 @@ class Table:
 
 
 def name_key(name: str) -> str:
-    """What is left of a name without its case, its padding and its choice of `_` or space."""
+    """A name without its case, its padding, single quotes around it, and `_` for a space."""
+    if len(name) > 2 and name[0] == name[-1] == "'":
+        name = name[1:-1]
     return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())

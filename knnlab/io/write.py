@@ -1,8 +1,10 @@
 """Write tables and files: whole or not at all, and so that a spreadsheet keeps text as text."""
 
 import os
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -33,19 +35,56 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
 
 def write_csv(table: Any, file: BinaryIO) -> None:
     """Write a `pyarrow.Table` as UTF-8, quoting only the cells that need it."""
-    header = _cells(pa.array(table.column_names, pa.string()), "the header")
-    file.write(",".join(header.to_pylist()).encode() + b"\n")
-    columns = [
-        _cells(c, f"column {n!r}") for n, c in zip(table.column_names, table.columns, strict=True)
-    ]
-    for batch in pa.table(columns, names=table.column_names).to_batches(1 << 16):
-        if batch.num_rows:
-            lines = pc.binary_join_element_wise(*batch.columns, ",")
-            text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0]
-            file.write(text.as_buffer().to_pybytes() + b"\n")
+    write_csv_chunks([table], file)
 
 
-def _cells(column: Any, what: str) -> Any:
+def write_csv_chunks(tables: Iterable[Any], file: BinaryIO) -> None:
+    """Write tables with the same columns as one, each before the next is asked for."""
+    defused: Counter[str] = Counter()
+    for number, table in enumerate(tables):
+        if number == 0:
+            header = _cells(pa.array(table.column_names, pa.string()), "the header", defused)
+            file.write(",".join(header.to_pylist()).encode() + b"\n")
+        for batch in table.to_batches(1 << 16):
+            named = zip(table.column_names, batch.columns, strict=True)
+            _write_lines([_cells(c, f"column {name!r}", defused) for name, c in named], file)
+    for where, cells in defused.items():
+        notice(
+            f"Put ' before {count(cells, 'cell')} in {where} that a spreadsheet would run as a "
+            "formula."
+        )
+
+
+def write_parquet_chunks(tables: Iterable[Any], file: BinaryIO) -> None:
+    """Write tables with the same columns as one. The first one sets the columns' types."""
+    import pyarrow.parquet
+
+    tables = iter(tables)
+    first = next(tables)
+    # A column that starts empty has no type yet, and text can hold whatever follows.
+    schema = pa.schema(
+        [f.with_type(pa.string()) if pa.types.is_null(f.type) else f for f in first.schema]
+    )
+    with pyarrow.parquet.ParquetWriter(file, schema) as writer:
+        for table in chain([first], tables):
+            try:
+                writer.write_table(table.cast(schema))
+            except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+                raise UserError(
+                    f"a column changes its type partway, which Parquet cannot hold: {error}. "
+                    "Write a .csv file."
+                ) from None
+
+
+def _write_lines(columns: list[Any], file: BinaryIO) -> None:
+    lines = pc.binary_join_element_wise(*columns, ",")
+    if len(lines):
+        text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0]
+        file.write(text.as_buffer().to_pybytes() + b"\n")
+
+
+def _cells(column: Any, where: str, defused: Counter[str]) -> Any:
+    """A column as CSV text. `defused` counts the cells that a spreadsheet would have run."""
     if pa.types.is_nested(column.type) or pa.types.is_binary(column.type):
         column = pa.array([v if v is None else str(v) for v in column.to_pylist()], pa.string())
     text = column.cast(pa.string()).fill_null("")
@@ -56,8 +95,7 @@ def _cells(column: Any, what: str) -> Any:
     if len(risky := risky.filter(pc.invert(pc.match_substring_regex(risky, _HARMLESS)))):
         found = pc.is_in(text, risky)
         text = pc.if_else(found, pc.binary_join_element_wise("'", text, ""), text)
-        cells = count(pc.sum(found).as_py(), "cell")
-        notice(f"Put ' before {cells} in {what} that a spreadsheet would run as a formula.")
+        defused[where] += pc.sum(found).as_py()
     # A semicolon or tab is quoted too, since some spreadsheets split there.
     if pc.any(pc.match_substring_regex(different, '[,";\t\r\n]')).as_py():
         quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")

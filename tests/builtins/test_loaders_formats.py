@@ -64,7 +64,7 @@ def test_parquet_keeps_types_and_order_but_not_row_labels(tmp_path):
 def test_json_rows_keep_their_lines_and_their_spelling(tmp_path, text):
     read = Read(save(tmp_path, gzip.compress(text.encode()), "t.jsonl.gz"), types={"a": "category"})
     assert read.values == {"a": ["1.10", "1.1"], "b": ["x", None]}
-    assert read.table.where(1) == "t.jsonl.gz:3"
+    assert read.table.where(1) == ("t.jsonl.gz, row 1" if text[0] == "[" else "t.jsonl.gz:3")
 
 
 ARFF = """% a comment
@@ -132,8 +132,8 @@ def test_a_pickle_is_never_loaded(tmp_path):
         ("t.arff", "a,b\n1,2\n", "t.arff:1: expected @attribute"),
         ("t.jsonl", '{"a": 1}\n{"a": }\n', "t.jsonl:2: not valid JSON"),
         ("t.jsonl", '{"a": 1}\n[1]\n', "t.jsonl:2: a row must be an object"),
-        ("t.json", '[{"a": 1},\n', "lacks a bracket"),
-        ("t.jsonl", '{"a": [1, 2]}\n', "column 'a' holds values of the type list"),
+        ("t.json", '[{"a": 1},\n', "cut short"),
+        ("t.jsonl", '{"a": {"b": 2}, "c": 1}\n', "column 'a' holds values of the type struct"),
         ("t.parquet", "a,b\n1,2\n", "cannot be read as Parquet"),
         ("t.xlsx", "a,b\n1,2\n", "is no workbook"),
         ("t.npz", "a,b\n1,2\n", "is damaged"),

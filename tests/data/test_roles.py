@@ -60,11 +60,11 @@ def test_a_running_number_is_pointed_out():
     assert scores(sweep(frame, data={"drop": "nr"})) == scores(sweep(frame.drop(columns="nr")))
 
 
-def test_free_text_is_refused_unless_it_is_declared_a_category():
+def test_a_run_obeys_the_spec_and_points_out_free_text():
     frame = table(NOISE, NOISE[:, 0]).assign(remark=[f"it was no. {i}" for i in range(200)])
-    with pytest.raises(UserError, match=r"'remark' is free text.*drop: \[remark\]"):
-        sweep(frame)
-    assert "remark" in sweep(frame, data={"types": {"remark": "category"}}).model.features
+    guessed, stated = sweep(frame), sweep(frame, data={"types": {"remark": "category"}})
+    assert said(guessed, "'remark' is free text") and not said(stated, "free text")
+    assert scores(guessed) == scores(stated)
 
 
 def test_the_target_cannot_be_a_feature():

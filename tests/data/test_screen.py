@@ -32,8 +32,8 @@ def test_a_group_is_a_feature_even_if_named_as_an_identifier():
     assert verdict("store_id", UNIQUE % 7) is None
 
 
-def test_text_is_unfit_when_it_rarely_repeats_or_has_too_many_levels():
+def test_text_is_unfit_when_it_rarely_repeats():
     assert verdict("x", [f"note on {n}" for n in UNIQUE]).startswith("free text: ")
     assert verdict("x", [f"A{n}" for n in UNIQUE]).startswith("an identifier: ")
-    assert "1,001 different" in verdict("x", [f"A{n}" for n in range(1001)] * 9)
+    assert verdict("x", [f"A{n}" for n in range(1500)] * 20) is None
     assert verdict("x", [f"A{n % 50}" for n in UNIQUE]) is None

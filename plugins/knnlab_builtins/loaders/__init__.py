@@ -1,11 +1,13 @@
 """Loaders: each turns one kind of file into cells, and leaves their types to knnlab."""
 
 from knnlab import Registry
+from knnlab_builtins.loaders.arrays import numpy
+from knnlab_builtins.loaders.columnar import parquet
 from knnlab_builtins.loaders.delimited import csv
 from knnlab_builtins.loaders.files import COMPRESSED
+from knnlab_builtins.loaders.objects import jsonl
 from knnlab_builtins.loaders.samples import sklearn, synthetic
 from knnlab_builtins.loaders.sheets import xlsx
-from knnlab_builtins.loaders.typed import jsonl, numpy, parquet
 from knnlab_builtins.loaders.weka import arff
 
 

@@ -1,9 +1,11 @@
 """Delimited text, as programs, spreadsheets and people write it."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from knnlab import Cells
-from knnlab_builtins.loaders.files import read_utf8
+from knnlab_builtins.loaders.files import text_blocks
 from knnlab_builtins.loaders.options import Count, Dates, Mark, Words
 from knnlab_builtins.loaders.titles import notice_cuts
 
@@ -22,17 +24,20 @@ def csv(
     footer: Count | None = None,
     comment: str | None = None,
     quotes: bool = True,
-) -> Cells:
+) -> Iterator[Cells]:
     """Delimited text with any suffix, compressed or not. Options left out are guessed."""
-    from knnlab_builtins.loaders.dialect import cells_and_blanks, table_records
+    from knnlab_builtins.loaders.scan import Scan  # which imports Arrow
 
-    records = table_records(path.name, read_utf8(path, encoding), separator, skip, comment, quotes)
+    blocks = text_blocks(path, encoding)
+    if footer:  # the end can be counted from only in a single block
+        blocks = iter([b"".join(blocks)])
     notice_cuts(path.name, skip, footer)
-    if footer:  # cut here, since a footer seldom has as many cells as a row
-        records = records[: max(1, len(records) - footer)]
-    table, blanks = cells_and_blanks(records)
-    missing = blanks if missing is None else missing
-    totals = None if footer is None else 0
-    return Cells(
-        table, records.lines, header, names, totals, records.separator, decimal, dates, missing
-    )
+    for part in Scan(path.name, separator, skip, footer, comment, quotes).parts(blocks):
+        yield replace(
+            part,
+            header=header,
+            names=names,
+            decimal=decimal,
+            dates=dates,
+            missing=part.missing if missing is None else missing,
+        )

@@ -1,54 +1,49 @@
-"""Guess how a delimited file is written: its separator, its comments, where its table starts."""
+"""Guess from its first lines how a delimited file is written, and where its table starts."""
 
 import re
 from collections import Counter
 from dataclasses import replace
-from typing import Any
 
-import numpy as np
-import pyarrow.compute as pc
-
-from knnlab import Array, UserError, notice
+from knnlab import UserError, notice
 from knnlab_builtins.loaders.records import Records
-from knnlab_builtins.loaders.titles import SAMPLE, count_titles, has_number
+from knnlab_builtins.loaders.titles import SAMPLE, has_number
 
 _WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _ONE_NUMBER = r"^-?\d+(?:,\d+)?\s*$"
 _SEPARATORS = ("\t", ";", ",", "|", " ")  # among equals the first wins: 1,5;2,5 has two cells
+_ORANGE_TYPES = {"c", "d", "s", "t", "continuous", "discrete", "string", "time", "basket"}
+_ORANGE_ROLES = re.compile(r"(?:(?:class|meta|ignore|weight|[cmiw]|\S+=\S+) ?)*")
 
 
-def table_records(
-    name: str,
-    data: bytes,
-    separator: str | None,
-    skip: int | None,
-    comment: str | None,
-    quotes: bool,
-) -> Records:
-    """The records of a file's table, from its header on. Options that are None are guessed."""
-    records = Records.of_lines(name, data, quotes and b'"' in data)[skip:]
-    if hint := re.match(rb'"?sep=([ -~\t])"?[,;\t]*\n', data, re.IGNORECASE):
-        separator, records = separator or hint[1].decode(), records[0 if skip else 1 :]
-    separator = _checked(separator) if separator else _guess_separator(records, comment)
-    records = _without_filler(replace(records, separator=separator), comment)
-    if not len(records):
-        raise UserError(f"{name} is empty.")
-    if skip is None:
-        records = records[count_titles(name, records[:SAMPLE].rows(), records.lines) :]
-    return _with_header_mended(records, comment)
-
-
-def _checked(separator: str) -> str:
+def checked_separator(separator: str) -> str:
     separator = _WORDS.get(separator, separator)
     if len(separator.encode()) != 1 or separator in '"\r\n\0':
         raise UserError(f"the separator {separator!r} must be one character, `tab` or `space`.")
     return separator
 
 
-def _guess_separator(records: Records, comment: str | None) -> str:
-    head = records[: 10 * SAMPLE]
+def first_lines(records: Records, comment: str | None) -> Records:
+    """Some lines that are neither empty nor comments."""
+    head = records.without(records.sizes() == 1)[: 100 * SAMPLE]
     marker = re.escape(comment) if comment else "# "
-    head = head.without(head.matching(rf"^\s*(?:$|{marker})"))[:SAMPLE]
+    return head.without(head.matching(rf"^\s*(?:$|{marker})"))[:SAMPLE]
+
+
+def guess_quote(head: Records) -> str:
+    """Single quotes, as Weka and Python write them, if they wrap whole cells; else double ones."""
+    start = r"(?:^|[,;|\t]) *"
+    opening = head.matching(f"{start}'")
+    closed = head.matching(rf"{start}'[^']*' *[,;|\t\n]")
+    if opening.any() and (opening == closed).all() and not head.matching(f'{start}"').any():
+        notice(
+            f"{head.name}: cells are taken to be quoted with '. "
+            "The loader option `quotes: false` overrides that."
+        )
+        return "'"
+    return '"'
+
+
+def guess_separator(head: Records) -> str:
     scores = {mark: _regularity(replace(head, separator=mark)) for mark in _SEPARATORS}
     best = max(scores, key=lambda mark: scores[mark])
     if not scores[best]:
@@ -60,7 +55,7 @@ def _guess_separator(records: Records, comment: str | None) -> str:
     if best != ",":
         what = {"\t": "tabs", " ": "spaces"}.get(best, repr(best))
         notice(
-            f"{records.name}: cells are taken to be separated by {what}. "
+            f"{head.name}: cells are taken to be separated by {what}. "
             "The loader option `separator` overrides that."
         )
     return best
@@ -80,47 +75,7 @@ def _regularity(head: Records) -> float:
     return times / len(rows) if len(rows[0]) > 1 or 3 * times > len(rows) else 0
 
 
-def _without_filler(records: Records, comment: str | None) -> Records:
-    """Whole records, without comments and empty rows."""
-    comments = _comments(records, comment)
-    comment_lines = records.lines[comments]
-    records = records.joined(comments)
-    comments = np.isin(records.lines, comment_lines)
-    if comment is None and comments.any():
-        notice(
-            f"{records.name}:{records.lines[comments][0]}: lines that start with # are skipped as "
-            f"comments ({comments.sum():,} in all). The loader option `comment: ''` keeps them."
-        )
-    empty = records.matching(
-        rf'^(?:[\s\pZ\x1a]|{re.escape(records.separator)}|"")*$', records.unusual()
-    )
-    if (rows := records.without(~empty).matching(r"[^\s\pZ\x1a]")).any():
-        line = records.lines[empty][rows][0]
-        notice(
-            f"{records.name}:{line}: rows without any value are skipped ({rows.sum():,} in all)."
-        )
-    return records.without(comments | empty).squeezed()
-
-
-def _comments(records: Records, comment: str | None) -> Array:
-    """Unless a marker is stated, `#` starts a comment only where the line could not be a row."""
-    if comment is not None:
-        return records.matching(rf"^ *{re.escape(comment)}") & bool(comment)
-    marked = records.matching("^ *#", records.unusual())
-    if not marked.any():
-        return marked
-    rows = [row for row in records.without(marked)[:SAMPLE].rows() if any(row)]
-    spaced = records.matching(r"^ *(?:#\s|##)", marked)
-    if not rows:
-        return spaced
-    if has_number(rows[0]) and not marked[1] and records.separator != " ":
-        spaced[0] = False  # a header: `# of rooms,price`, or numpy.savetxt's `# x,y`
-    width = Counter(map(len, rows)).most_common(1)[0][0]
-    marked[marked] = [len(row) != width for row in records.without(~marked).rows()]
-    return marked | spaced
-
-
-def _with_header_mended(records: Records, comment: str | None) -> Records:
+def with_header_mended(records: Records, comment: str | None) -> Records:
     """Give the first record the others' width, where the difference is known to be harmless."""
     first, *others = records[:SAMPLE].rows()
     written = line = records.text[0].as_py()
@@ -139,19 +94,34 @@ def _with_header_mended(records: Records, comment: str | None) -> Records:
 
 
 def _has_row_names(head: Records) -> bool:
-    """R's write.table starts each row with a quoted label of its own, and gives those no name."""
+    """R's write.table starts each row with its number or a quoted label, and names neither."""
     first, *others = head.rows()
-    different = len({row[0] for row in others}) == len(others) > 1
-    return different and bool(head.matching('^"').all()) and not has_number(first)
+    labels = [row[0] for row in others]
+    counted = labels == [str(number) for number in range(1, len(labels) + 1)]
+    quoted = len(set(labels)) == len(labels) and head.matching('^"').all()
+    return len(labels) > 1 and bool(counted or quoted) and not has_number(first)
 
 
-def cells_and_blanks(records: Records) -> tuple[Any, list[str] | None]:
+def without_orange_rows(records: Records) -> Records:
+    """Orange's .tab files give each column's type, and then its role, under the header."""
+    if ".tab" not in records.name.lower() or len(records) < 3:
+        return records
+    types, roles = records[1:3].rows()
+    known = [cell in _ORANGE_TYPES for cell in types]
+    listed = [not cell or " " in cell for cell in types]  # a category may list its levels
+    if not any(known) or not all(map(max, known, listed)):
+        return records
+    lines = records.lines[1 : 3 if all(map(_ORANGE_ROLES.fullmatch, roles)) else 2]
+    if len(lines) == 1 and records.lines[2] == lines[0] + 1:  # not even an empty row of roles
+        return records
+    notice(
+        f"{records.name}:{lines[0]}: Orange's types and roles are left out. "
+        "The spec says which columns are the target and the features."
+    )
+    return records.without((records.lines >= lines[0]) & (records.lines <= lines[-1]))
+
+
+def is_from_r(records: Records) -> bool:
     """R quotes all text but NA, which shows what that means even where no number is missing."""
     header = f'^"[^"]*"(?:{re.escape(records.separator)}"[^"]*")*\n'
-    as_r = records[:1].matching(header).all() and records[1:SAMPLE].matching('"').any()
-    table = records.cells(null=["NA"] if as_r else [])
-    if not any(column.null_count for column in table.columns):
-        return table, None
-    if any(pc.any(pc.equal(column, "NA")).as_py() for column in table.columns):
-        return table, None  # "NA" is a text too, so only the nulls can tell the two apart
-    return table.from_arrays([c.fill_null("NA") for c in table.columns], table.column_names), ["NA"]
+    return bool(records[:1].matching(header).all() and records[1:SAMPLE].matching('"').any())

@@ -1,85 +1,125 @@
-"""From a file, compressed or not, to its text."""
+"""From a file, compressed or not, to its text in blocks of whole lines."""
 
-import bz2
-import gzip
-import lzma
+import codecs
 import zipfile
-import zlib
-from codecs import BOM_UTF8
-from collections.abc import Callable
-from io import BytesIO
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from knnlab import UserError, encoding_of, notice
 
-MAX_BYTES = 4 << 30
+COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
+MAX_BYTES = 4 << 30  # once unpacked
+MAX_LINE = 64 << 20
+MAX_COLUMNS = 100_000
+MAX_CELLS = 100_000_000  # for formats whose cells each pass through Python
+BLOCK = 8 << 20
+_USUAL_PACKING = 20  # text seldom unpacks to more than this many times its size
 
 
-def read_utf8(path: Path, encoding: str | None = None) -> bytes:
-    """The file's text as UTF-8, with no byte-order mark and a line feed after every line."""
-    data = _read_bytes(path)
-    if encoding:
-        try:
-            data = data.decode(encoding).encode()
-        except (UnicodeError, LookupError) as error:
-            raise UserError(f"{path.name}: {error}. Mend the loader option `encoding`.") from None
-    elif (found := encoding_of(data)) is None or (found != "utf_16" and b"\0" in data[:4]):
+def text_blocks(path: Path, encoding: str | None = None) -> Iterator[bytes]:
+    """The text as UTF-8, with no byte-order mark and a line feed after every line."""
+    rest = b""
+    for number, data in enumerate(_decoded(path, encoding)):
+        data = rest + (data if number else data.removeprefix(codecs.BOM_UTF8))
+        # A carriage return at the very end may be half of a line end.
+        end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
+        rest = data[end:]
+        if len(rest) > MAX_LINE:
+            raise UserError(f"{path.name} has a line of more than {MAX_LINE >> 20} MiB, the limit.")
+        if end:
+            yield _with_line_feeds(data[:end])
+    if rest:
+        yield _with_line_feeds(rest + b"\n")
+
+
+def _with_line_feeds(data: bytes) -> bytes:
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+
+
+def _decoded(path: Path, encoding: str | None) -> Iterator[bytes]:
+    """Blocks of UTF-8. Plain ASCII is that already, and says nothing about the encoding."""
+    decoder = None
+    try:
+        for data in _raw_blocks(path):
+            if not decoder and (encoding or not data.isascii() or b"\0" in data[:4]):
+                decoder = codecs.getincrementaldecoder(encoding or _guessed(path.name, data))()
+            yield decoder.decode(data).encode() if decoder else data
+        yield decoder.decode(b"", final=True).encode() if decoder else b""
+    except (UnicodeError, LookupError) as error:
+        raise UserError(f"{path.name}: {error}. Set the loader option `encoding`.") from None
+
+
+def _guessed(name: str, data: bytes) -> str:
+    found = encoding_of(data)
+    if found is None or (found != "utf_16" and b"\0" in data[:4]):
         raise UserError(
-            f"{path.name} is not text in UTF-8, UTF-16 or cp1252. "
+            f"{name} is not text in UTF-8, UTF-16 or cp1252. "
             "Name its `loader`, or set the loader option `encoding`."
         )
-    elif found != "utf_8":
-        data = data.decode(found).encode()
-        notice(f"{path.name}: read as {found}. The option `encoding` overrides that.")
-    if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    data = data.removeprefix(BOM_UTF8)
-    return data if data.endswith(b"\n") else data + b"\n"
+    if found != "utf_8":
+        notice(f"{name}: read as {found}. The option `encoding` overrides that.")
+    return found
 
 
-def _read_bytes(path: Path) -> bytes:
-    too_large = UserError(
-        f"{path.name} holds more than {MAX_BYTES >> 30} GiB of text, which is the limit. "
-        "Save it as Parquet, or take a sample of its rows."
-    )
+def _raw_blocks(path: Path) -> Iterator[bytes]:
+    """The unpacked bytes, in blocks that end after a whole character."""
+    packed = path.stat().st_size
+    _check_size(path, packed)
+    size, measured = 0, path.suffix.lower() not in COMPRESSED
+    with _opened(path) as file:
+        while data := file.read(BLOCK):
+            size += len(data)
+            could_be_huge = size > _USUAL_PACKING * packed or _USUAL_PACKING * packed > MAX_BYTES
+            if could_be_huge and len(data) == BLOCK and not measured:
+                _measure(path)
+                measured = True
+            _check_size(path, size)
+            while data[-1] > 127 and len(data) < BLOCK + 4096 and (more := file.read(2)):
+                data += more
+            yield data
+
+
+def _measure(path: Path) -> None:
+    """Unpack the file without keeping it, so that one past the limit costs no memory."""
+    size = 0
+    with _opened(path) as file:
+        while data := file.read(1 << 20):
+            size += len(data)
+            _check_size(path, size)
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > MAX_BYTES:
+        raise UserError(
+            f"{path.name} holds more than {MAX_BYTES >> 30} GiB of text, which is the limit. "
+            "Save it as Parquet, or take a sample of its rows."
+        )
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     with path.open("rb") as file:
-        if path.stat().st_size > MAX_BYTES:
-            raise too_large
-        if (unpack := _UNPACKERS.get(path.suffix.lower())) is None:
-            return file.read()
-        raw = BytesIO()
+        if path.suffix.lower() not in COMPRESSED:
+            yield file
+            return
         try:
-            with unpack(file) as content:
-                while raw.write(content.read(1 << 24)) and raw.tell() <= MAX_BYTES:
-                    pass
-        except (OSError, EOFError, ValueError, RuntimeError, *_DAMAGE) as error:
+            with _unpacking(path, file) as content:
+                yield content
+        except (UserError, MemoryError):
+            raise
+        except Exception as error:  # each format's library has errors of its own
             raise UserError(f"{path.name} cannot be unpacked: {error}.") from None
-    if raw.tell() > MAX_BYTES:
-        raise too_large
-    return raw.getvalue()
 
 
-def _unzstd(file: BinaryIO) -> Any:
-    import pyarrow as pa
+def _unpacking(path: Path, file: BinaryIO) -> Any:
+    import fsspec
 
-    return pa.input_stream(file, "zstd")
-
-
-def _unzip(file: BinaryIO) -> Any:
-    archive = zipfile.ZipFile(file)
+    if path.suffix.lower() != ".zip":
+        return fsspec.filesystem("file").open(str(path.absolute()), compression="infer")
+    archive = zipfile.ZipFile(file)  # fsspec would take the first of several files
     names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
     if len(names) != 1:
         raise ValueError(f"it holds {len(names)} files, not one")
     return archive.open(names[0])
-
-
-_DAMAGE = (zlib.error, lzma.LZMAError, zipfile.BadZipFile)
-_UNPACKERS: dict[str, Callable[[BinaryIO], Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zst": _unzstd,
-    ".zip": _unzip,
-}
-COMPRESSED = tuple(_UNPACKERS)

@@ -1,12 +1,13 @@
 """Spreadsheets, through calamine."""
 
-from io import BytesIO
+from bisect import bisect
 from pathlib import Path
 from typing import Any
 
 from knnlab import Cells, UserError, notice
 from knnlab_builtins.loaders.options import Count, Dates, Mark, Words
 from knnlab_builtins.loaders.titles import SAMPLE, count_titles, notice_cuts
+from knnlab_builtins.loaders.workbook import check_area, no_workbook, prepared
 
 
 def xlsx(
@@ -24,62 +25,80 @@ def xlsx(
     """One sheet of an Excel or OpenDocument workbook, by name or by number from 1."""
     import python_calamine as calamine
 
-    content = BytesIO(path.read_bytes())
-    merges = path.suffix.lower() != ".ods"  # calamine has none to give for OpenDocument
+    workbook = prepared(path)
     try:
-        book = calamine.CalamineWorkbook.from_filelike(content)
-        found = _sheet(path.name, book, sheet, merges)
-        grid = found.to_python(False, preserve_errors=True) if found.height else []
+        book = calamine.CalamineWorkbook.from_filelike(workbook.content)
+        sheets = _sheets(path.name, book, sheet)
+        # Calamine has no merged cells to give for OpenDocument.
+        filled = {name: _rows(path, book, name, path.suffix.lower() != ".ods") for name in sheets}
     except calamine.CalamineError as error:
-        raise UserError(
-            f"{path.name} is no workbook: {error}. Save it again, or name its `loader`."
-        ) from None
-
-    for (top, left), (bottom, right) in found.merged_cell_ranges if merges else ():
-        for row in grid[top + 1 : bottom + 1] if left == right else ():
-            row[left : left + 1] = grid[top][left : left + 1]
-
-    def value(cell: Any) -> Any:
-        if isinstance(cell, float):  # a workbook has no other kind of number
-            return int(cell) if cell.is_integer() and abs(cell) < 2**53 else cell
-        if isinstance(cell, calamine.CellError):
-            return cell.value
-        return None if isinstance(cell, str) and not cell.strip() else cell
-
-    numbered = {line: list(map(value, row)) for line, row in enumerate(grid, 1)}
-    lines = [n for n, row in numbered.items() if n > (skip or 0) and row.count(None) < len(row)]
+        raise no_workbook(path, error) from None
+    largest = max(filled, key=lambda name: sum(map(_count_values, filled[name].values())))
+    if sum(map(bool, filled.values())) > 1:
+        notice(
+            f"{path.name}: read its largest sheet, {largest!r}. "
+            "The loader option `sheet` chooses another."
+        )
+    by_line = {workbook.lines[index]: row for index, row in filled[largest].items()}
+    lines = [line for line in by_line if line > (skip or 0)]
+    titles = 0
     if skip is None and lines:
-        head = [numbered[line] for line in lines[:SAMPLE]]
-        texts = [["" if cell is None else str(cell).strip() for cell in row] for row in head]
-        lines = lines[count_titles(path.name, texts, lines[:SAMPLE]) :]
+        head = [["" if c is None else str(c).strip() for c in by_line[n]] for n in lines[:SAMPLE]]
+        titles = count_titles(path.name, head, lines)
     notice_cuts(path.name, skip, footer)
-    margin = found.start[1] if found.start else 0
-    rows = [numbered[line][margin:] for line in lines]
-    return Cells(rows, lines, header, names, footer, decimal=decimal, dates=dates, missing=missing)
+    rows = [by_line[line] for line in lines[titles:]]
+    options: Any = {"decimal": decimal, "dates": dates, "missing": missing}
+    return Cells(rows, lines[titles:], header, names, footer, set_aside=lines[:titles], **options)
 
 
-def _sheet(name: str, book: Any, wanted: str | int | None, merges: bool) -> Any:
-    """Unless one is `wanted`, the visible sheet with the most cells: others tend to be notes."""
+def _sheets(name: str, book: Any, wanted: str | int | None) -> list[str]:
+    """The sheet that is `wanted`, or else the visible ones."""
     from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
     every = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    if not every:
+        raise UserError(f"{name} has no sheet of cells.")
     if wanted is not None:
         known = {str(number): sheet.name for number, sheet in enumerate(every, 1)}
         known |= {sheet.name.strip().casefold(): sheet.name for sheet in every}
         if (key := str(wanted).strip().casefold()) in known:
-            return book.get_sheet_by_name(known[key], load_merged_cells=merges)
+            return [known[key]]
         listed = ", ".join(repr(sheet.name) for sheet in every)
         if len(every) != 1:
             raise UserError(f"{name} has no sheet {wanted!r}. Choose from {listed}.")
         notice(f"{name} has no sheet {wanted!r}, so its only one is read: {listed}.")
     visible = [sheet for sheet in every if sheet.visible == SheetVisibleEnum.Visible]
-    sheets = [book.get_sheet_by_name(s.name, load_merged_cells=merges) for s in visible or every]
-    if not sheets:
-        raise UserError(f"{name} has no sheet of cells.")
-    largest = max(sheets, key=lambda sheet: sheet.height * sheet.width)
-    if sum(sheet.height > 0 for sheet in sheets) > 1:
-        notice(
-            f"{name}: read its largest sheet, {largest.name!r}. "
-            "The loader option `sheet` chooses another."
-        )
-    return largest
+    return [sheet.name for sheet in visible or every]
+
+
+def _rows(path: Path, book: Any, name: str, merges: bool) -> dict[int, list[Any]]:
+    """A sheet's rows that hold anything, by their index, from its first column that does."""
+    from python_calamine import CellError
+
+    def value(cell: Any) -> Any:
+        kind = type(cell)
+        if kind is float:  # a workbook has no other kind of number
+            return int(cell) if cell.is_integer() and abs(cell) < 2**53 else cell
+        if kind is str:
+            return cell if cell.strip() else None
+        return cell.value if kind is CellError else cell
+
+    sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
+    if not sheet.height:
+        return {}
+    check_area(path, sheet.height, sheet.width)
+    first_row, first_column = sheet.start
+    grid = enumerate(sheet.to_python(preserve_errors=True), first_row)
+    rows = {index: list(map(value, row)) for index, row in grid if row.count("") < len(row)}
+    rows = {index: row for index, row in rows.items() if _count_values(row)}
+    indices = list(rows)
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges if merges else ():
+        column = left - first_column
+        if left == right and top in rows and 0 <= column < sheet.width:
+            for index in indices[bisect(indices, top) : bisect(indices, bottom)]:
+                rows[index][column] = rows[top][column]
+    return rows
+
+
+def _count_values(row: list[Any]) -> int:
+    return len(row) - row.count(None)

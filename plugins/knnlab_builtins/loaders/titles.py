@@ -1,18 +1,15 @@
 """Tell a table from the titles and notes that people put above it."""
 
-import re
 from collections.abc import Sequence
 
-from knnlab import Array, notice
+from knnlab import Array, cell_kind, notice
 
 SAMPLE = 100  # rows that show a file's layout
 _MOST_TITLES = 30
-_NUMBER = re.compile(r"[-+$(]?[.,]?\d[\d.,]*([eE][-+]?\d+)?[%)]?")
-_VALUE = re.compile(rf"{_NUMBER.pattern}|(?i:n/?a|nan|null|none|[-?])")
 
 
 def has_number(row: Sequence[str]) -> bool:
-    return any(_NUMBER.fullmatch(cell) for cell in row)
+    return any(cell_kind(cell) == "number" for cell in row)
 
 
 def count_titles(name: str, rows: Sequence[Sequence[str]], lines: Sequence[int] | Array) -> int:
@@ -21,7 +18,7 @@ def count_titles(name: str, rows: Sequence[Sequence[str]], lines: Sequence[int] 
     usual = sorted(map(len, filled))[len(rows) * 3 // 4]
     start = 0
     for index, cells in enumerate(filled[: min(_MOST_TITLES, len(rows) - 1)]):
-        if len(cells) >= max(2, usual - 1) and not any(map(_VALUE.fullmatch, cells)):  # a header?
+        if len(cells) >= max(2, usual - 1) and _could_be_header(cells):
             widest = max(map(len, filled[:index]), default=0)
             # Notes such as `Year,2024` can be as wide as a narrow table, but a gap follows them.
             set_off = widest < len(cells) or lines[index] > lines[index - 1] + 1
@@ -31,13 +28,18 @@ def count_titles(name: str, rows: Sequence[Sequence[str]], lines: Sequence[int] 
         elif index == start and len(cells) == 1 and _could_be_title(rows[index]):
             # `red,,` could as well be a row with two values missing.
             prose = " " in cells[0] or lines[index + 1] > lines[index] + 1
-            start += len(rows[index]) < usual or (usual > 2 and prose)
+            if len(rows[index]) < usual or (usual > 2 and prose):
+                start += 1
     if start:
         notice(
             f"{name}:{lines[start]}: the table is taken to start here, below "
             f"{''.join(filled[0][:1])[:40]!r}. The loader option `skip` overrides that."
         )
     return start
+
+
+def _could_be_header(cells: Sequence[str]) -> bool:
+    return all(cell_kind(cell) in ("text", "date") for cell in cells)
 
 
 def _could_be_title(row: Sequence[str]) -> bool:

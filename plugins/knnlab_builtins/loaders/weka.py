@@ -1,43 +1,48 @@
 """Weka's ARFF. SciPy's reader has no strings, sparse rows or line numbers, so this reads it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from knnlab import Cells, UserError
-from knnlab_builtins.loaders.files import read_utf8
+from knnlab_builtins.loaders.files import MAX_CELLS, text_blocks
+from knnlab_builtins.loaders.options import Words
 
-_QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
+_QUOTED = r"""'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
-_CELL = re.compile(rf"(?:^|,)((?:{_QUOTED}|[^,])*)")
-_WORD = re.compile(rf"{_QUOTED}|\S+")
-_BEFORE_COMMENT = re.compile(rf"(?:{_QUOTED}|[^%]|(?<=[^\s,'\"}}])%)*")
+_CELL = re.compile(rf"(?:^|,)((?:{_QUOTED}|[^,])*+)")
+_WORD = re.compile(rf"{_QUOTED}|[^\s,]+")
+# A comment starts at any % outside quotes, but for one that ends a value, as in `10%`.
+_BEFORE_COMMENT = re.compile(rf"(?:{_QUOTED}|[^%]|(?<=[^\s,'\"}}])%(?=\s*(?:[,}}]|$)))*+")
+_WEIGHT = re.compile(r"(?<=[,\s}])\{\s*([-+.\deE]+)\s*\}$")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
+# Java's date patterns, as strptime writes them.
+_DATE_FIELDS = {"yy": "%y", "y": "%Y", "MMMM": "%B", "MMM": "%b", "M": "%m", "d": "%d", "D": "%j"}
+_DATE_FIELDS |= {"H": "%H", "h": "%I", "m": "%M", "s": "%S", "S": "%f", "a": "%p"}
+_DATE_FIELDS |= {"EEEE": "%A", "E": "%a", "Z": "%z", "X": "%z", "z": "%Z"}
 
 
 @dataclass
 class _Attribute:
     name: str
     kind: str  # numeric, nominal, string or date
-    codes: dict[str, int]
+    codes: dict[str, int] = field(default_factory=dict)  # of a nominal one's declared values
+    pattern: str = ""  # of a date, as Java writes it
     values: list[Any] = field(default_factory=list)
 
-    def add(self, cell: str | None) -> None:
-        """Take a cell as written; None is one that a sparse row leaves out."""
-        if cell is None:
-            self.values.append(0 if self.kind in ("numeric", "nominal") else None)
-        elif cell in ("?", ""):
-            self.values.append(None)
-        else:
-            text = _unquote(cell)
-            try:
-                read = {"numeric": float, "nominal": self.codes.__getitem__}.get(self.kind, str)
-                self.values.append(read(text))
-            except (KeyError, ValueError):
-                what = "a number" if self.kind == "numeric" else "one of its declared values"
-                raise UserError(f"{text!r} in column {self.name!r} is not {what}.") from None
+    def add(self, row: int, cell: str) -> None:
+        if len(self.values) < row:
+            self.fill(row)
+        self.values.append(None if cell in ("?", "") else self._value(_unquote(cell)))
+
+    def fill(self, rows: int) -> None:
+        """Add the cells that sparse rows left out."""
+        omitted = 0 if self.kind in ("numeric", "nominal") else None
+        self.values += [omitted] * (rows - len(self.values))
 
     def column(self) -> Any:
         import pyarrow as pa
@@ -45,54 +50,115 @@ class _Attribute:
         if self.kind == "nominal":
             codes = pa.array(self.values, pa.int32())
             return pa.DictionaryArray.from_arrays(codes, list(self.codes), ordered=True)
-        array = pa.array(self.values, pa.float64() if self.kind == "numeric" else pa.string())
-        return array.dictionary_encode() if self.kind == "string" else array
+        if self.kind == "numeric" and str not in set(map(type, self.values)):
+            return pa.array(self.values, pa.float64())
+        text = pa.array([v if v is None else str(v) for v in self.values], pa.string())
+        return text.dictionary_encode() if self.kind == "string" else text
+
+    def _value(self, text: str) -> Any:
+        try:
+            if self.kind == "numeric":  # a long code stays text, since a float would round it
+                return text if len(text) > 15 and text.isdecimal() else float(text)
+            if self.kind == "nominal":
+                return self.codes[text]
+            return _date(text, _date_format(self.pattern)) if self.pattern else text
+        except (KeyError, ValueError):
+            expected = {"numeric": "a number", "nominal": "one of its declared values"}
+            what = expected.get(self.kind, f"a date of the pattern {self.pattern!r}")
+            raise UserError(f"{text!r} in column {self.name!r} is not {what}.") from None
 
 
-def arff(path: Path, *, encoding: str | None = None) -> Cells:
+def arff(path: Path, *, missing: Words | None = None, encoding: str | None = None) -> Cells:
     """Weka's format, dense or sparse. Nominal values keep their declared order."""
     import pyarrow as pa
 
     attributes: list[_Attribute] = []
     lines: list[int] = []
-    dates: Any = None
     in_data = False
-    for number, line in _statements(read_utf8(path, encoding).decode()):
+    statements = list(_statements(text_blocks(path, encoding)))
+    for position, (number, line) in enumerate(statements, 1):
         try:
             if in_data:
-                for attribute, cell in zip(attributes, _row(line, len(attributes)), strict=True):
-                    attribute.add(cell)
+                for index, cell in _row(line, len(attributes)):
+                    attributes[index].add(len(lines), cell)
                 lines.append(number)
             elif match := _ATTRIBUTE.fullmatch(line):
                 attributes.append(_attribute(_unquote(match[1]), match[2]))
-                if order := re.match(r"(?i:date)\s+\W*([dM])", match[2]):
-                    dates = "day_first" if order[1] == "d" else "month_first"
-            elif not (in_data := line.lower() == "@data") and line[:9].lower() != "@relation":
+            elif line.lower() == "@data":
+                in_data = True
+                _check_size(len(statements) - position, len(attributes))
+            elif not line.lower().startswith("@relation"):
                 raise UserError(f"expected @attribute or @data, not {line[:40]!r}.")
         except UserError as error:
             raise UserError(f"{path.name}:{number}: {error}") from None
     if not (in_data and attributes):
         raise UserError(f"{path.name} needs @attribute lines, and then @data.")
-    table = pa.table([a.column() for a in attributes], names=[a.name for a in attributes])
-    return Cells(table, lines, dates=dates, missing=())
+    columns = []
+    for attribute in attributes:
+        attribute.fill(len(lines))
+        columns.append(attribute.column())
+        attribute.values.clear()
+    return Cells(pa.table(columns, [a.name for a in attributes]), lines, missing=missing or ())
 
 
-def _statements(text: str) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(text.split("\n"), 1):
-        if "%" in line and (code := _BEFORE_COMMENT.match(line)):
-            line = code[0]
-        if line := line.strip():
-            yield number, line
+def _check_size(rows: int, attributes: int) -> None:
+    if rows * attributes > MAX_CELLS:
+        raise UserError(
+            f"{rows:,} rows of {attributes:,} attributes follow, and the limit is {MAX_CELLS:,} "
+            "cells. Take a sample, or save the table as Parquet."
+        )
+
+
+def _statements(blocks: Iterable[bytes]) -> Iterator[tuple[int, str]]:
+    """The lines that hold more than a comment, each with its number."""
+    start = 1
+    for block in blocks:
+        lines = [] if block.isspace() else block.decode().split("\n")
+        for number, line in enumerate(lines, start):
+            if "%" in line and (code := _BEFORE_COMMENT.match(line)):
+                line = code[0]
+            if line := line.strip():
+                yield number, line
+        start += block.count(b"\n")
 
 
 def _attribute(name: str, declared: str) -> _Attribute:
     if declared.startswith("{") and declared.endswith("}"):
-        levels = dict.fromkeys(map(_unquote, _cells(declared[1:-1])))
+        cells = [word for cell in _cells(declared[1:-1]) for word in _split_at_tabs(cell)]
+        levels = dict.fromkeys(map(_unquote, cells))
         return _Attribute(name, "nominal", {level: code for code, level in enumerate(levels)})
-    kind = declared.split()[0].lower()
-    if kind not in ("numeric", "real", "integer", "string", "date"):
+    kind, *rest = declared.split(maxsplit=1)
+    if kind.lower() == "date":
+        pattern = _unquote(rest[0]) if rest else ""
+        _date_format(pattern)
+        return _Attribute(name, "date", pattern=pattern)
+    if kind.lower() not in ("numeric", "real", "integer", "string"):
         raise UserError(f"{declared[:40]!r} is not numeric, string, date or a list in braces.")
-    return _Attribute(name, kind if kind in ("string", "date") else "numeric", {})
+    return _Attribute(name, "string" if kind.lower() == "string" else "numeric")
+
+
+@cache
+def _date_format(pattern: str) -> str:
+    def translated(part: re.Match[str]) -> str:
+        if part["literal"] is not None:
+            return part["literal"] or "'"
+        if form := _DATE_FIELDS.get(part[0]) or _DATE_FIELDS.get(part["letter"]):
+            return form
+        raise UserError(f"the date pattern {pattern!r} has {part[0]!r}, which cannot be read.")
+
+    fields = r"'(?P<literal>[^']*)'|(?P<letter>[A-Za-z])(?P=letter)*"
+    return re.sub(fields, translated, pattern.replace("%", "%%"))
+
+
+def _date(text: str, form: str) -> str:
+    """The date in a form that cannot be misread. Two-digit years stay so, for knnlab to place."""
+    try:
+        moment = datetime.strptime(text, form)
+    except re.error as error:  # the pattern has a field twice
+        raise ValueError from error
+    if moment.tzinfo:
+        moment = moment.astimezone(UTC).replace(tzinfo=None)
+    return f"{moment:%d %b %y %H:%M:%S.%f}" if "%y" in form else moment.isoformat()
 
 
 def _cells(text: str) -> list[str]:
@@ -100,21 +166,34 @@ def _cells(text: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def _row(line: str, width: int) -> list[Any]:
+def _split_at_tabs(cell: str) -> list[str]:
+    return _WORD.findall(cell) if "\t" in cell else [cell]
+
+
+def _row(line: str, width: int) -> Iterable[tuple[int, str]]:
+    """The cells that a row writes, each with its attribute's index."""
+    if line.endswith("}") and (weight := _WEIGHT.search(line)):
+        if weight[1] not in ("1", "1.0"):
+            raise UserError(
+                f"this row has the weight {weight[0]}, and knnlab weighs all rows alike. "
+                "Remove the weights, or repeat the rows."
+            )
+        line = line[: weight.start()].rstrip(", \t")
     if line.startswith("{") and line.endswith("}"):
-        row: list[str | None] = [None] * width
-        for entry in filter(None, _cells(line[1:-1])):
-            index, *cell = entry.split(maxsplit=1)
-            if not (cell and index.isdecimal() and int(index) < width):
-                raise UserError(f"{entry!r} is not an attribute's index followed by its value.")
-            row[int(index)] = cell[0]
-        return row
+        return dict(_sparse_cell(entry, width) for entry in _cells(line[1:-1]) if entry).items()
     cells = _cells(line)
-    if len(cells) == 1 < width:
+    if len(cells) != width:  # spaces and tabs separate values too
         cells = _WORD.findall(line)
     if len(cells) != width:
         raise UserError(f"this row has {len(cells)} values, but there are {width} attributes.")
-    return cells
+    return enumerate(cells)
+
+
+def _sparse_cell(entry: str, width: int) -> tuple[int, str]:
+    index, *cell = entry.split(maxsplit=1)
+    if not (cell and index.isdecimal() and len(index) < 10 and int(index) < width):
+        raise UserError(f"{entry!r} is not an attribute's index followed by its value.")
+    return int(index), cell[0]
 
 
 def _unquote(cell: str) -> str:
