@@ -4,7 +4,7 @@ import numpy as np
 
 from knnlab.errors import count, listing
 from knnlab.report import marks
-from knnlab.report.marks import Cell, Chart, Mark, Row, Sheet, axis, bar, figures, numbers, percent
+from knnlab.report.marks import Cell, Chart, Mark, Row, Table, axis, bar, figures, numbers, percent
 from knnlab.tune.result import HeldOut
 
 _WEIGHTS = 1000
@@ -15,7 +15,7 @@ _MATRIX = 30  # classes that fit side by side
 _LISTED = 10
 
 
-def column_weights(weights: dict[str, float] | None) -> Sheet | None:
+def column_weights(weights: dict[str, float] | None) -> Table | None:
     if not weights:
         return None
     used = sorted(filter(weights.__getitem__, weights), key=lambda name: -weights[name])
@@ -33,7 +33,7 @@ def column_weights(weights: dict[str, float] | None) -> Sheet | None:
         caption += f" These are the heaviest {_WEIGHTS:,} of {len(used):,}."
     if ignored := [name for name, weight in weights.items() if not weight]:
         caption += f" Ignored, with weight 0: {listing(ignored, 20)}."
-    return Sheet([Cell("column"), *numbers("weight"), Cell()], rows, caption, "bars")
+    return Table([Cell("column"), *numbers("weight"), Cell()], rows, caption, "bars")
 
 
 def against_actual(held: HeldOut) -> Chart:
@@ -80,7 +80,7 @@ def error_histogram(held: HeldOut) -> Chart:
     return Chart(x, y, [*bars, Mark("dashed", "M50 0V100")], caption)
 
 
-def confusion(held: HeldOut) -> list[Sheet]:
+def confusion(held: HeldOut) -> list[Table]:
     """The matrix while it fits, and lists of its worst parts once it is hard to scan."""
     classes = len(held.data.labels)
     sheets = [_matrix(held) if classes <= _MATRIX else _weakest(held)]
@@ -89,7 +89,7 @@ def confusion(held: HeldOut) -> list[Sheet]:
     return sheets
 
 
-def _matrix(held: HeldOut) -> Sheet:
+def _matrix(held: HeldOut) -> Table:
     labels = held.data.labels
     counts = np.zeros((len(labels), len(labels)), int)
     np.add.at(counts, (held.data.targets, held.predicted), 1)
@@ -109,10 +109,10 @@ def _matrix(held: HeldOut) -> Sheet:
     head = [Cell(label, "class upright" if upright else "class") for label in labels]
     head = [Cell("actual ↓  predicted →"), *head, *numbers("rows", "recall", "precision")]
     caption = f"{_right(held)} Colour shows the share of each actual class."
-    return Sheet(head, rows, caption, "matrix" + " tight" * (len(labels) > 12))
+    return Table(head, rows, caption, "matrix" + " tight" * (len(labels) > 12))
 
 
-def _weakest(held: HeldOut) -> Sheet:
+def _weakest(held: HeldOut) -> Table:
     labels, actual = held.data.labels, held.data.targets
     sizes, called, hits = (
         np.bincount(codes, minlength=len(labels))
@@ -122,10 +122,10 @@ def _weakest(held: HeldOut) -> Sheet:
     order = present[np.lexsort((-sizes[present], hits[present] / sizes[present]))][:_LISTED]
     rows = [Row([Cell(labels[i]), *_rates(hits[i], sizes[i], called[i])]) for i in order]
     caption = f"{_right(held)} The hardest of {len(labels):,} classes:"
-    return Sheet([Cell("class"), *numbers("rows", "recall", "precision")], rows, caption, "narrow")
+    return Table([Cell("class"), *numbers("rows", "recall", "precision")], rows, caption, "narrow")
 
 
-def _commonest(held: HeldOut) -> Sheet:
+def _commonest(held: HeldOut) -> Table:
     labels, actual = held.data.labels, held.data.targets
     wrong = np.column_stack([actual, held.predicted])[actual != held.predicted]
     pairs, counts = np.unique(wrong, axis=0, return_counts=True)
@@ -134,7 +134,7 @@ def _commonest(held: HeldOut) -> Sheet:
         shares = numbers(f"{counts[i]:,}", percent(counts[i], sizes[pairs[i, 0]]))
         rows.append(Row([*(Cell(labels[code]) for code in pairs[i]), *shares]))
     head = [Cell("actual"), Cell("predicted"), *numbers("rows", "of the class")]
-    return Sheet(head, rows, "The commonest confusions:", "narrow")
+    return Table(head, rows, "The commonest confusions:", "narrow")
 
 
 def _rates(hits: int, rows: int, called: int) -> list[Cell]:

@@ -33,7 +33,7 @@ class Row(NamedTuple):
     style: str = ""
 
 
-class Sheet(NamedTuple):
+class Table(NamedTuple):
     head: Sequence[Cell]
     rows: Sequence[Row]
     caption: str = ""

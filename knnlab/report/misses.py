@@ -8,7 +8,7 @@ import numpy as np
 from knnlab.arrays import Array
 from knnlab.data.dataset import Dataset
 from knnlab.io.column import Column
-from knnlab.report.marks import Cell, Row, Sheet, figures, numbers
+from knnlab.report.marks import Cell, Row, Table, figures, numbers
 from knnlab.tune.result import Result
 
 _MISSES = 10
@@ -21,7 +21,7 @@ class Miss(NamedTuple):
     actual: str
     predicted: str
     remark: str
-    sheet: Sheet
+    sheet: Table
 
 
 def worst_misses(result: Result) -> list[Miss]:
@@ -71,7 +71,7 @@ def worst_misses(result: Result) -> list[Miss]:
             show = figures(errors[worst])
             actual, predicted = show(data.targets[at]), show(held.predicted[at])
             remark = f"off by {show(abs(errors[at]))}"
-        misses.append(Miss(where, actual, predicted, remark, Sheet(head, rows, caption)))
+        misses.append(Miss(where, actual, predicted, remark, Table(head, rows, caption)))
     return misses
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from knnlab.errors import count
 from knnlab.report.curves import COLOURS, score_title
-from knnlab.report.marks import BLANK, Cell, Mark, Row, Sheet, axis, figures, numbers
+from knnlab.report.marks import BLANK, Cell, Mark, Row, Table, axis, figures, numbers
 from knnlab.tune.ranking import LeaderboardRow
 from knnlab.tune.result import Result
 
@@ -70,7 +70,7 @@ class Scores:
         sentence = f"{count(len(level), 'other configuration')} cannot be told from it:"
         return sentence, level[:_NAMED] + more
 
-    def leaderboard(self) -> Sheet:
+    def leaderboard(self) -> Table:
         plan, leaderboard = self.plan, self.result.leaderboard[:MAX_ROWS]
         keys, extras, compared = plan.naming, plan.scores[1:], len(leaderboard) > 1
         head = [Cell("#"), *map(Cell, keys), *numbers("k", f"{plan.part} {plan.scorer}")]
@@ -106,9 +106,9 @@ class Scores:
             caption += f" These are the first {MAX_ROWS} of {total:,}."
         if unscored := len(self.result.cv_results) - len(self.result.failures) - total:
             caption += f" Left out, with no score at any k: {count(unscored, 'configuration')}."
-        return Sheet(head, rows, caption)
+        return Table(head, rows, caption)
 
-    def choices(self) -> Sheet | None:
+    def choices(self) -> Table | None:
         """Each value of each swept key, against the winner's value with all else the same."""
         plan = self.plan
         if len(plan.varying) < 2:  # the leaderboard is that comparison already
@@ -145,7 +145,7 @@ class Scores:
             f"How {score_title(plan)} changes when one value replaces the winner’s and k is chosen "
             "again: in the winner itself, and over all pairs that differ in that alone."
         )
-        return Sheet(head, lines, caption)
+        return Table(head, lines, caption)
 
     def _gaps(self, leaderboard: Sequence[LeaderboardRow | None]) -> list[list[Cell]]:
         """For each, its difference from the winner: as a figure, a picture and a word."""
