@@ -12,6 +12,7 @@ from .pipeline.near import Near as Near
 from .plugins.discovery import hookimpl as hookimpl
 from .plugins.registry import Registry as Registry
 from .plugins.scaled import Scaled as Scaled
+from .plugins.selected import Selected as Selected
 from .runner import run as run
 from .search.machine.compiled import compiled as compiled
 from .search.machine.threads import spread as spread

@@ -23,6 +23,7 @@ from knnlab.pipeline.transform import (
     apply_transform,
     fit_target,
     fit_transform,
+    transformed_columns,
 )
 from knnlab.plugins import returns
 from knnlab.plugins.plugin import Function
@@ -212,9 +213,7 @@ class Pipeline:
         if step.plugin.fit is None or "distance" in self._stored:
             return self._stored.get("distance")
         rows = apply_transform(self.config.transform, self.learned, self._encoded_training_rows())
-        columns = self.encoding.columns
-        if self.learned is not None and getattr(self.learned, "ndim", 2) != 1:
-            columns = tuple(f"component {i + 1}" for i in range(rows.shape[1]))
+        columns = transformed_columns(self.learned, self.encoding.columns, rows.shape[1])
         return returns.fitted_distance(step, rows, columns)
 
     def _encoded_training_rows(self) -> Array:

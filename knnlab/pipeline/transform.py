@@ -1,5 +1,7 @@
 """Fit a transform on the encoded training rows, and apply what it learned."""
 
+from itertools import compress
+
 import numpy as np
 
 from knnlab.arrays import Array
@@ -7,6 +9,7 @@ from knnlab.errors import UserError
 from knnlab.plugins import returns
 from knnlab.plugins.plugin import Function, Step
 from knnlab.plugins.scaled import Scaled
+from knnlab.plugins.selected import Selected
 from knnlab.search.project import project
 
 # A weight for each column, a (columns, new columns) matrix, or a function from rows to rows.
@@ -22,7 +25,7 @@ def fit_transform(step: Step, encoded: Array, train: Array, **context: object) -
         for name, value in context.items():
             if isinstance(value, np.ndarray):
                 context[name] = value[order]
-    learned: Learned = step(returns.read_only(encoded), **context)
+    learned: Learned = step(returns.read_only(encoded), features=context["columns"], **context)
     if learned is None or callable(learned):
         return learned
     width = encoded.shape[1]
@@ -37,6 +40,15 @@ def apply_transform(step: Step, learned: Learned, rows: Array) -> Array:
     if learned.ndim == 1:
         return np.asarray(rows * learned)
     return project(rows, learned)
+
+
+def transformed_columns(learned: Learned, columns: tuple[str, ...], width: int) -> tuple[str, ...]:
+    """The feature behind each of the `width` transformed columns, where there still is one."""
+    if isinstance(learned, Selected):
+        return tuple(compress(columns, learned.kept))
+    if learned is None or (isinstance(learned, np.ndarray) and learned.ndim == 1):
+        return columns
+    return tuple(f"component {number + 1}" for number in range(width))
 
 
 def column_weights(learned: Learned) -> Array | None:

@@ -1,14 +1,19 @@
-"""Scorers. Classes come as codes into `labels`. A score that is undefined is NaN."""
+"""Scorers. Classes come as codes into `labels`. A score that is undefined is NaN.
+
+`positive_class` is the code of the positive class where there are two, and otherwise None.
+"""
 
 import math
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 from knnlab import Array, Registry, UserError
 
+Average = Literal["macro"] | None
+Cost = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 _EPSILON = np.finfo(float).eps
 
 
@@ -53,27 +58,60 @@ def balanced_accuracy(truth: Array, predicted: Array, labels: Sequence[str]) -> 
 
 
 def precision(
-    truth: Array, predicted: Array, labels: Sequence[str], *, positive: str | None = None
+    truth: Array,
+    predicted: Array,
+    labels: Sequence[str],
+    positive_class: int | None,
+    *,
+    positive: str | None = None,
+    average: Average = None,
 ) -> float:
-    """The share of a class's predictions that are right: for `positive`, or the mean of all."""
+    """The share of a class's predictions that are right.
+
+    The class is `positive`, or else the positive one of two. For more classes, or with
+    `average: macro`, the score is the mean over classes.
+    """
     right, actual, called = _counts(truth, predicted, labels)
-    return _of_class(right / np.maximum(called, 1), actual + called, labels, positive)
+    scored = _scored(actual + called, labels, positive_class, positive, average)
+    return float(np.mean(right[scored] / np.maximum(called[scored], 1)))
 
 
 def recall(
-    truth: Array, predicted: Array, labels: Sequence[str], *, positive: str | None = None
+    truth: Array,
+    predicted: Array,
+    labels: Sequence[str],
+    positive_class: int | None,
+    *,
+    positive: str | None = None,
+    average: Average = None,
 ) -> float:
-    """The share of a class's rows that are found: for `positive`, or the mean of all."""
+    """The share of a class's rows that are found.
+
+    The class is `positive`, or else the positive one of two. For more classes, or with
+    `average: macro`, the score is the mean over classes.
+    """
     right, actual, called = _counts(truth, predicted, labels)
-    return _of_class(right / np.maximum(actual, 1), actual + called, labels, positive)
+    scored = _scored(actual + called, labels, positive_class, positive, average)
+    return float(np.mean(right[scored] / np.maximum(actual[scored], 1)))
 
 
 def f1(
-    truth: Array, predicted: Array, labels: Sequence[str], *, positive: str | None = None
+    truth: Array,
+    predicted: Array,
+    labels: Sequence[str],
+    positive_class: int | None,
+    *,
+    positive: str | None = None,
+    average: Average = None,
 ) -> float:
-    """The harmonic mean of precision and recall: for `positive`, or the mean of all classes."""
+    """The harmonic mean of a class's precision and recall.
+
+    The class is `positive`, or else the positive one of two. For more classes, or with
+    `average: macro`, the score is the mean over classes.
+    """
     right, actual, called = _counts(truth, predicted, labels)
-    return _of_class(2 * right / np.maximum(actual + called, 1), actual + called, labels, positive)
+    scored = _scored(actual + called, labels, positive_class, positive, average)
+    return float(np.mean(2 * right[scored] / np.maximum(actual[scored] + called[scored], 1)))
 
 
 def matthews(truth: Array, predicted: Array, labels: Sequence[str]) -> float:
@@ -84,17 +122,63 @@ def matthews(truth: Array, predicted: Array, labels: Sequence[str]) -> float:
     return float((right.sum() * rows - actual @ called) / np.sqrt(spread)) if spread else 0.0
 
 
-def log_loss(truth: Array, predicted: Array) -> float:
+def cost(
+    truth: Array,
+    predicted: Array,
+    positive_class: int | None,
+    *,
+    miss: Cost = 1.0,
+    false_alarm: Cost = 1.0,
+) -> float:
+    """The mean cost of a row, where a positive that is missed costs `miss`. For two classes."""
+    if positive_class is None:
+        raise UserError("cost needs two classes. Merge some with `data.relabel`.")
+    actual, called = truth == positive_class, predicted == positive_class
+    misses, false_alarms = np.count_nonzero(actual & ~called), np.count_nonzero(called & ~actual)
+    return float((miss * misses + false_alarm * false_alarms) / len(truth))
+
+
+def log_loss(truth: Array, predicted: Array) -> Array:
     """The mean of -log(the true class's probability), which counts as at least 2.2e-16."""
-    given = predicted[np.arange(len(truth)), truth]
-    return float(-np.log(given.clip(_EPSILON, 1 - _EPSILON)).mean())
+    return np.asarray(-np.log(_of_truth(truth, predicted).clip(_EPSILON, 1 - _EPSILON)))
 
 
-def brier(truth: Array, predicted: Array) -> float:
+def brier(truth: Array, predicted: Array) -> Array:
     """The mean squared error of the probabilities, summed over classes; halved for two."""
-    given = predicted[np.arange(len(truth)), truth]
-    total = (np.square(predicted).sum() - 2 * given.sum()) / len(truth) + 1
-    return float(total / 2 if predicted.shape[1] == 2 else total)
+    errors = np.array(predicted, order="C")  # so that each row is summed alike in any batch
+    errors[np.arange(len(truth)), truth] -= 1
+    totals = np.square(errors, out=errors).sum(axis=1)
+    return np.asarray(totals / 2 if predicted.shape[1] == 2 else totals)
+
+
+def top_k_accuracy(truth: Array, predicted: Array, *, top: PositiveInt = 5) -> Array:
+    """The share of rows whose class is among the `top` likeliest. Probability 0 is never a hit.
+
+    Classes that tie for the last places share them: two that tie for one place count half each.
+    """
+    own = _of_truth(truth, predicted)[:, None]
+    places_left = top - np.count_nonzero(predicted > own, axis=1)
+    tied = np.count_nonzero(predicted == own, axis=1)
+    return np.where(own[:, 0] > 0, np.clip(places_left / tied, 0, 1), 0.0)
+
+
+def average_precision(truth: Array, predicted: Array, positive_class: int | None) -> float:
+    """The area under the positive class's precision-recall curve, taken in steps.
+
+    For more than two classes it is the mean of each against the rest.
+    """
+    sizes = np.bincount(truth, minlength=predicted.shape[1])
+    if positive_class is not None and sizes[positive_class] == 0:
+        return np.nan
+    areas = []
+    for code in np.flatnonzero(sizes) if positive_class is None else [positive_class]:
+        everyone = np.sort(predicted[:, code])
+        own = np.sort(predicted[truth == code, code])
+        # Each row of the class is a threshold. These count the rows at or above it.
+        called = len(everyone) - np.searchsorted(everyone, own)
+        right = len(own) - np.searchsorted(own, own)
+        areas.append(np.mean(right / called))
+    return float(np.mean(areas))
 
 
 def roc_auc(truth: Array, predicted: Array) -> float:
@@ -104,7 +188,8 @@ def roc_auc(truth: Array, predicted: Array) -> float:
         return np.nan
     areas = []
     for code in present[1:] if predicted.shape[1] == 2 else present:
-        own, others = (np.sort(predicted[rows, code]) for rows in (truth == code, truth != code))
+        own = np.sort(predicted[truth == code, code])
+        others = np.sort(predicted[truth != code, code])
         beaten = np.searchsorted(others, own, "left") + np.searchsorted(others, own, "right")
         areas.append(beaten.mean() / (2 * len(others)))
     return float(np.mean(areas))
@@ -117,13 +202,28 @@ def _counts(truth: Array, predicted: Array, labels: Sequence[str]) -> tuple[Arra
     return right, np.bincount(truth, minlength=size), np.bincount(predicted, minlength=size)
 
 
-def _of_class(scores: Array, seen: Array, labels: Sequence[str], positive: str | None) -> float:
+def _of_truth(truth: Array, predicted: Array) -> Array:
+    """The probability that each row gives to its true class."""
+    return np.asarray(predicted[np.arange(len(truth)), truth])
+
+
+def _scored(
+    seen: Array,
+    labels: Sequence[str],
+    positive_class: int | None,
+    positive: str | None,
+    average: Average,
+) -> Array:
+    """The codes of the classes whose scores are averaged. `seen` is 0 for an absent class."""
     if positive is None:
-        return float(scores[seen > 0].mean())
-    named = [name for name in (positive, f"{positive}.0") if name in labels]  # as pandas saves 1
-    if not named:
-        raise UserError(f"positive: there is no class {positive!r}, only {', '.join(labels[:8])}.")
-    return float(scores[labels.index(named[0])])
+        every = average == "macro" or positive_class is None
+        return np.flatnonzero(seen) if every else np.array([positive_class])
+    if average:
+        raise UserError("`positive` scores one class and `average` all. Give only one of them.")
+    for label in positive, f"{positive}.0":  # pandas may save the class 1 as 1.0
+        if label in labels:
+            return np.array([labels.index(label)])
+    raise UserError(f"positive: there is no class {positive!r}, only {', '.join(labels[:8])}.")
 
 
 def knnlab_register(registry: Registry) -> None:
@@ -133,6 +233,11 @@ def knnlab_register(registry: Registry) -> None:
         registry.scorer(fit, task="regression", best="max")
     for hits in accuracy, balanced_accuracy, precision, recall, f1, matthews:
         registry.scorer(hits, task="classification", best="max", default=hits is accuracy)
+    registry.scorer(cost, task="classification", best="min")
     for loss in log_loss, brier:
-        registry.scorer(loss, task="classification", best="min", probabilities=True)
-    registry.scorer(roc_auc, task="classification", best="max", probabilities=True)
+        registry.scorer(loss, task="classification", best="min", probabilities=True, per_row=True)
+    registry.scorer(
+        top_k_accuracy, task="classification", best="max", probabilities=True, per_row=True
+    )
+    for area in roc_auc, average_precision:
+        registry.scorer(area, task="classification", best="max", probabilities=True)

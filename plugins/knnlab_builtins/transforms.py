@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Annotated
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
-from knnlab import Array, Registry, UserError
+from knnlab import Array, Registry, Selected, UserError
 from knnlab_builtins.blas import one_thread
 from knnlab_builtins.learned_weights import learned_weights
 
@@ -67,7 +67,53 @@ def pca(
     return np.asarray(axes[:kept].T * scales)
 
 
+def select_best(
+    train: Array,
+    targets: Array,
+    labels: Sequence[str],
+    features: Sequence[str],
+    *,
+    columns: PositiveInt = 50,
+) -> Selected:
+    """Keep that many of the table's `columns`: those that an F test ties closest to the target.
+
+    A column that is encoded as several is kept or dropped whole. It has the least of their
+    p-values, multiplied by their number.
+    """
+    from scipy.special import fdtrc
+
+    explained, total = _sums_of_squares(train, targets, labels)
+    freedom = max(len(np.unique(targets)) - 1, 1) if labels else 1
+    residual_freedom = max(len(train) - freedom - 1, 1)
+    with np.errstate(all="ignore"):
+        ratios = (explained / freedom) / (np.maximum(total - explained, 0) / residual_freedom)
+    ratios[np.isnan(ratios) | (np.ptp(train, axis=0) == 0)] = 0
+    _, first, feature_of, widths = np.unique(
+        features, return_index=True, return_inverse=True, return_counts=True
+    )
+    best = np.zeros(len(widths))
+    np.maximum.at(best, feature_of, ratios)
+    p_values = fdtrc(freedom, residual_freedom, best) * widths
+    ranked = np.lexsort((first, -best, p_values))  # the ratio decides where p-values round to 0
+    return Selected(np.isin(feature_of, ranked[:columns]))
+
+
+def _sums_of_squares(train: Array, targets: Array, labels: Sequence[str]) -> tuple[Array, Array]:
+    """For each column: the sum of squares that the target explains, and the total one."""
+    centred = train - train.mean(axis=0)
+    total = np.einsum("ij,ij->j", centred, centred)
+    if labels:
+        explained = np.zeros(train.shape[1])
+        for code in np.unique(targets):
+            members = centred[targets == code]
+            explained += members.sum(axis=0) ** 2 / len(members)
+        return explained, total
+    deviations = targets - targets.mean()
+    products = np.einsum("i,ij->j", deviations, centred)
+    return products**2 / (np.sum(deviations**2) or 1), total
+
+
 def knnlab_register(registry: Registry) -> None:
     registry.transform(none, default=True)
-    for transform in column_weights, pca, learned_weights:
+    for transform in column_weights, pca, select_best, learned_weights:
         registry.transform(transform)

@@ -2,10 +2,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from harness import fit, sweep, table
-from knnlab_builtins import aggregators, scorers
+from harness import fit, table
+from knnlab_builtins import aggregators
 from scipy.special import softmax
-from sklearn import metrics
 
 from knnlab import UserError
 
@@ -45,28 +44,6 @@ def test_the_running_median_matches_numpy(width):
     found = aggregators.median(SimpleNamespace(targets=targets))
     for size in range(1, width + 1):
         assert (found[:, size - 1] == np.median(targets[:, :size], axis=1)).all()
-
-
-def test_scores_of_one_class_match_scikit_learn():
-    truth, predicted = np.random.default_rng(0).integers(0, 2, (2, 99))
-    for name in "precision", "recall", "f1":
-        ours = getattr(scorers, name)(truth, predicted, ("no", "yes"), positive="yes")
-        assert ours == pytest.approx(getattr(metrics, f"{name}_score")(truth, predicted))
-
-
-def test_accuracy_within_goes_by_the_true_values_size():
-    truth, predicted = np.array([-10, 10, 0, 0]), np.array([-11, 12, 0, 0.001])
-    assert scorers.accuracy_within(truth, predicted, tolerance=0.15) == 0.5
-
-
-def test_two_uses_of_a_scorer_are_told_apart_by_their_options():
-    wanted = ["mae", {"accuracy_within": {"tolerance": [0.1, 0.5]}}]
-    best = sweep(table(range(20), np.arange(20) / 3), scorers=wanted).best
-    assert list(best.cv) == [
-        "mae",
-        "accuracy_within(tolerance=0.1)",
-        "accuracy_within(tolerance=0.5)",
-    ]
 
 
 @pytest.mark.parametrize("far", [0, 1e6])

@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 
 SCALERS = {"min_max": MinMaxScaler, "z_score": StandardScaler, "robust": RobustScaler}
+MACRO = {key: {"average": "macro"} for key in ("f1", "recall", "precision")}
 SCORERS = {
     "regression": {
         "rmse": "neg_root_mean_squared_error",
@@ -49,7 +50,7 @@ def test_a_sweep_scores_as_cross_validate_does(seed):
         distance=["euclidean", str(random.choice(["manhattan", "cosine"]))],
         aggregator=["mean" if task == "regression" else "majority_vote", "distance_weighted"],
         k=[1, 2, int(random.integers(3, 40))],
-        scorers=list(SCORERS[task]),
+        scorers=[{key: MACRO.get(key)} for key in SCORERS[task]],
         split={"predefined": {"column": "fold"}},
         vote_ties="lowest",
     )
