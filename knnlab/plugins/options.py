@@ -1,7 +1,9 @@
 """Check a plugin's options against its signature, and expand a list of values into a sweep."""
 
 import itertools
+import json
 import math
+import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import lru_cache
@@ -11,6 +13,7 @@ from typing import Any
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from knnlab.errors import UserError, suggest
+from knnlab.plugins.masking import is_masked, masked, variable_for
 from knnlab.plugins.plugin import Plugin, Step
 from knnlab.plugins.registry import Registry
 
@@ -66,13 +69,15 @@ def in_full(step: Step) -> dict[str, Any]:
 
 
 def _plain(plugin: Plugin, values: Mapping[str, Any]) -> dict[str, Any]:
-    """JSON has no infinity, and pydantic reads it back from text."""
-    return {
-        option: str(value)
-        if isinstance(value, float) and math.isinf(value)
-        else adapter(plugin, option).dump_python(value, mode="json")
-        for option, value in values.items()
-    }
+    """The options as JSON, without their secrets. Built-in plugins have none."""
+    plain = {}
+    for option, value in values.items():
+        if isinstance(value, float) and math.isinf(value):
+            value = str(value)  # JSON has no infinity, and pydantic reads it back from text
+        elif not is_masked(value):
+            value = adapter(plugin, option).dump_python(value, mode="json")
+        plain[option] = value if plugin.built_in else masked(option, value)
+    return plain
 
 
 def _name_and_options(kind: str, written: Any) -> tuple[str, Any]:
@@ -106,6 +111,13 @@ def _adapter(annotation: Any) -> TypeAdapter[Any]:
 
 def _choices(plugin: Plugin, option: str, value: Any) -> list[Any]:
     """A list is one value if the option takes a list, and otherwise a sweep."""
+    if is_masked(value) and not plugin.built_in:
+        secret = os.environ.get(variable_for(plugin.name, option))
+        if secret is None:
+            return [value]  # `Step.bound` asks for it, if the plugin is ever called
+        with suppress(ValueError):
+            secret = secret if isinstance(value, str) else json.loads(secret)
+        value = secret
     try:
         return [_validate(plugin, option, value)]
     except OptionError:

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import Any, Literal
 
 from knnlab.errors import PluginError, UserError, crash
+from knnlab.plugins.masking import is_masked, variable_for
 from knnlab.plugins.source import Source
 
 Task = Literal["regression", "classification"]
@@ -77,7 +78,11 @@ class Plugin:
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """A plugin with validated options. `given` holds those that the user wrote, as plain data."""
+    """A plugin with validated options.
+
+    `given` holds those that the user wrote, as plain data with every secret masked. Whatever is
+    stored or shown comes from it, through `written` or `label`, and never from `options`.
+    """
 
     plugin: Plugin
     options: Mapping[str, Any] = field(default_factory=dict)
@@ -94,6 +99,12 @@ class Step:
         plugin = self.plugin
         return repr((plugin.kind, plugin.name, plugin.use, plugin.origin, self.options))
 
+    @cached_property
+    def _withheld(self) -> list[str]:
+        """The options that were read back from storage without their secrets."""
+        given = () if self.plugin.built_in else self.given
+        return [option for option in given if is_masked(self.options[option])]
+
     @property
     def is_supervised(self) -> bool:
         """Whether it learns from the target."""
@@ -104,6 +115,13 @@ class Step:
 
     def bound(self, **context: Any) -> Function:
         """The function, with its options and the context that it asks for. Call it guarded."""
+        if self._withheld:
+            option = self._withheld[0]
+            variable = variable_for(self.plugin.name, option)
+            raise UserError(
+                f"{self.plugin} needs its option {option!r}, which holds a secret and so was not "
+                f"stored. Put it in the environment variable {variable}."
+            )
         asked = {name: context[name] for name in self.plugin.asks}
         return partial(self.plugin.function, **asked, **self.options)
 

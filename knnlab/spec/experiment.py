@@ -1,18 +1,21 @@
 """A checked spec together with its plugins: all that can be known without the data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
 from knnlab.errors import listing
 from knnlab.plugins import options
 from knnlab.plugins.discovery import load_registry
+from knnlab.plugins.masking import masked_paths
 from knnlab.plugins.plugin import Function, Step, Task
 from knnlab.plugins.registry import Registry
 from knnlab.plugins.source import Source
 from knnlab.spec.document import Document, Keys, read_document
-from knnlab.spec.schema import Spec, validate
+from knnlab.spec.schema import SWEPT_KINDS, Spec, validate
 
 _ENCODER_USES = {"target": "numeric", "columns": "numeric"}  # to choose among namesakes
 
@@ -62,6 +65,35 @@ class Experiment:
                 found.setdefault(repr((plugin.name, step.options)), step)
         return list(found.values())
 
+    def settings(self) -> dict[str, Any]:
+        """The spec as plain data that may be stored: every secret in it is masked."""
+        spec = self.spec.model_dump(exclude_none=True)
+        for key in spec["data"].keys() & {"path", "test"}:
+            spec["data"][key] = masked_paths(spec["data"][key])
+        if self.loader:
+            spec["data"]["loader"] = self.loader.written
+        for kind, keys in self.sweeps():
+            section = reduce(getitem, keys[:-1], spec)
+            section[keys[-1]] = [step.written for step in self.steps(kind, *keys)]
+        if "split" in spec:
+            spec["split"] = self.splitter.written
+        if isinstance(self.spec.threshold, Mapping):
+            with self.document.at("threshold"):
+                scorer = options.step(self.registry, "scorer", self.spec.threshold)
+            spec["threshold"] = scorer.written
+        return spec
+
+    def sweeps(self) -> Iterator[tuple[str, tuple[str, ...]]]:
+        """The kind of plugin and the keys of each list of plugins that the spec has."""
+        for key, written in self.spec.encode:
+            if written and key != "columns":
+                yield "encoder", ("encode", key)
+        for name in self.spec.encode.columns:
+            yield "encoder", ("encode", "columns", name)
+        for key, kind in SWEPT_KINDS.items():
+            if getattr(self.spec, key):
+                yield kind, (key,)
+
     def implied_tasks(self) -> set[Task]:
         """The tasks that the spec's own aggregators and scorers are tied to."""
         tasks: set[Task] = set()
@@ -86,13 +118,5 @@ def read_experiment(
         with document.at("plugins", index):
             sources.append(Source.read(document.folder / Path(name).expanduser()))
     experiment = Experiment(document, checked, tuple(sources), load_registry(sources, functions))
-    _ = experiment.loader, experiment.splitter, experiment.implied_tasks()
-    for key, written in checked.encode:
-        if written and key != "columns":
-            experiment.steps("encoder", "encode", key)
-    for name in checked.encode.columns:
-        experiment.steps("encoder", "encode", "columns", name)
-    experiment.steps("adjuster", "adjust")
-    for kind in "transform", "distance":
-        experiment.steps(kind, kind)
+    experiment.settings()  # this reads every plugin's entry
     return experiment

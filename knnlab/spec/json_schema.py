@@ -5,7 +5,7 @@ from typing import Any
 from knnlab.plugins.options import adapter
 from knnlab.plugins.plugin import Plugin
 from knnlab.plugins.registry import KINDS, Registry
-from knnlab.spec.schema import Spec
+from knnlab.spec.schema import SWEPT_KINDS, Encode, Spec
 
 Schema = dict[str, Any]
 
@@ -13,33 +13,33 @@ Schema = dict[str, Any]
 def json_schema(registry: Registry) -> Schema:
     schema = Spec.model_json_schema()
     sections = schema["$defs"]
-    top, data, encode = (
-        part["properties"] for part in (schema, sections["Data"], sections["Encode"])
-    )
     for kind in KINDS:
-        sections[kind] = {"anyOf": [form for p in registry.of_kind(kind) for form in _forms(p)]}
-    one = {kind: {"$ref": f"#/$defs/{kind}"} for kind in KINDS}
-    several = {kind: _one_or_list(reference) for kind, reference in one.items()}
-    names = _one_or_list({"type": ["string", "number"]})
-    ks = _one_or_list(
-        {"anyOf": [{"type": "integer", "minimum": 1}, {"type": "string", "pattern": r"^\d"}]}
+        plugins = registry.of_kind(kind)
+        sections[kind] = {"anyOf": [form for plugin in plugins for form in _forms(plugin)]}
+    name = {"type": ["string", "number"]}
+    k = {"anyOf": [{"type": "integer", "minimum": 1}, {"type": "string", "pattern": r"^\d"}]}
+    probability = {"type": "number", "minimum": 0, "maximum": 1}
+    encoders = _one_or_list(_reference("encoder"))
+    _allow(
+        schema,
+        **{key: _one_or_list(_reference(kind)) for key, kind in SWEPT_KINDS.items()},
+        split=_reference("splitter"),
+        threshold={"anyOf": [probability, _reference("scorer")]},
+        k=_one_or_list(k),
+        plugins=_one_or_list(name),
     )
-    for properties, key, allowed in [
-        *((top, kind, several[kind]) for kind in ("transform", "distance", "aggregator")),
-        (top, "scorers", several["scorer"]),
-        (top, "split", one["splitter"]),
-        (top, "k", ks),
-        (top, "plugins", names),
-        (data, "loader", one["loader"]),
-        (data, "target", {"type": ["string", "number"]}),
-        (data, "drop", names),
-        (data, "features", names),
-        (encode, "numeric", several["encoder"]),
-        (encode, "categorical", several["encoder"]),
-        (encode, "columns", {"type": "object", "additionalProperties": several["encoder"]}),
-    ]:
-        properties[key] = {"description": properties[key]["description"], **allowed}
-    del top["name"]["default"]  # the file's stem
+    _allow(
+        sections["Data"],
+        loader=_reference("loader"),
+        target=name,
+        id=name,
+        positive={"type": ["string", "number", "boolean"]},
+        drop=_one_or_list(name),
+        features=_one_or_list(name),
+    )
+    _allow(sections["Encode"], **dict.fromkeys(Encode.model_fields, encoders))
+    _allow(sections["Encode"], columns={"type": "object", "additionalProperties": encoders})
+    del schema["properties"]["name"]["default"]  # the file's stem
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         **schema,
@@ -60,6 +60,17 @@ def option_schema(plugin: Plugin, option: str) -> Schema:
     return {} if "$defs" in schema else schema
 
 
+def _allow(section: Schema, **allowed: Schema) -> None:
+    """Describe keys of a section as users write them, where the model has them converted."""
+    properties = section["properties"]
+    for key, values in allowed.items():
+        properties[key] = {"description": properties[key]["description"], **values}
+
+
+def _reference(kind: str) -> Schema:
+    return {"$ref": f"#/$defs/{kind}"}
+
+
 def _forms(plugin: Plugin) -> list[Schema]:
     """`name`, unless an option is required, and `{name: {option: value}}`."""
     required = [name for name, p in plugin.parameters.items() if p.default is p.empty]
@@ -72,7 +83,7 @@ def _forms(plugin: Plugin) -> list[Schema]:
 
 
 def _unquoted(schema: Any) -> Any:
-    """A spec reads 2007 or true as text where text is wanted, and an editor does not."""
+    """Allow numbers and booleans where text is wanted, since a spec reads 2007 or true as text."""
     if isinstance(schema, list):
         return [_unquoted(item) for item in schema]
     if not isinstance(schema, dict):

@@ -165,6 +165,15 @@ class Spec(_Section):
     seed: int = Field(0, ge=0, lt=2**32, description="Fixes the row order, and so the folds.")
 
 
+# The top-level keys that list plugins, with the kind of plugin that each takes.
+SWEPT_KINDS = {
+    "adjust": "adjuster",
+    "transform": "transform",
+    "distance": "distance",
+    "aggregator": "aggregator",
+    "scorers": "scorer",
+    "baselines": "baseline",
+}
 _SECTIONS: dict[str, type[_Section]] = {
     "": Spec,
     "data": Data,

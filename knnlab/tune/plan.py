@@ -86,7 +86,7 @@ class Plan(Validation):
 
     def resolved(self) -> dict[str, Any]:
         """The spec with every default filled in, as plain data that runs the same sweep."""
-        spec = self.spec.model_dump(exclude_none=True)
+        spec = self.experiment.settings()
         spec["encode"], spec["data"]["task"] = {}, self.train.task
         for key in self.grid[0].choices:
             if key == "encode.numeric" and key in self.varying and not self.spec.encode.numeric:

@@ -1,9 +1,12 @@
+from typing import get_args
+
+import knnlab_builtins
 import numpy as np
 import pytest
 from harness import sweep, write
+from knnlab_builtins.aggregators import Kernel
 from shared_data import ROOT
 
-from knnlab.plugins.discovery import installed
 from knnlab.testing import check_plugins
 
 EXAMPLES = ROOT / "plugins" / "examples"
@@ -12,23 +15,22 @@ OPTIONS = {
     "cyclic": {"period": 1},
     "predefined": {"column": "group"},
     "grouped": {"column": "group"},
+    "spatial": {"latitude": "x0", "longitude": "x1"},
+    "select_best": {"columns": 1},
     "minkowski": {"p": [1, 1.5, 3]},
     "column_weights": {"weights": {"x0": 2}},
-    "distance_weighted": {
-        "kernel": ["inverse", "inverse_square", "triangular", "epanechnikov", "gaussian", "rank"]
-    },
+    "distance_weighted": {"kernel": [*get_args(Kernel), "softmax"]},
 }
-# The loaders' own tests bring a file of each format.
-BUILT_IN = [
-    point
-    for point, origin in installed()
-    if origin.startswith("knnlab ") and point.name != "loaders"
+MODULES = [
+    module
+    for name, module in vars(knnlab_builtins).items()
+    if hasattr(module, "knnlab_register") and name != "loaders"  # those need a file each
 ]
 
 
-@pytest.mark.parametrize("point", BUILT_IN, ids=lambda point: point.name)
-def test_built_ins_keep_their_contracts(point):
-    assert check_plugins(point.load(), options=OPTIONS)
+@pytest.mark.parametrize("module", MODULES, ids=lambda module: module.__name__)
+def test_built_ins_keep_their_contracts(module):
+    assert check_plugins(module, options=OPTIONS)
 
 
 def test_the_examples_keep_their_contracts_and_run_together(tmp_path):
