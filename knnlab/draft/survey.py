@@ -26,14 +26,12 @@ class Survey:
     relabel: dict[str, str] = field(default_factory=dict)  # the test table's spellings of classes
 
     @property
-    def long_tails(self) -> bool:
-        """Whether, in some column, the middle 90% of the values lie within a tenth of the range."""
-        for column in self.features:
-            if column.kind in ("number", "date"):
-                low, start, end, high = np.nanpercentile(column.values, [0, 5, 95, 100])
-                if 0 < end - start < (high - low) / 10:
-                    return True
-        return False
+    def width(self) -> int:
+        """About how many columns the features encode to. Past 30 classes, they are one-hot."""
+        classes = len(self.target.levels)
+        categories = [len(c.levels) + 1 for c in self.features if c.kind == "category"]
+        encoded = sum(categories) if classes > 30 else len(categories) * max(classes, 1)
+        return len(self.features) - len(categories) + (encoded if classes > 2 else len(categories))
 
 
 def survey(table: Table, target_name: str, task: Task | None, drop: Sequence[str]) -> Survey:

@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib.resources import files
 from pathlib import Path
 
 import jinja2
@@ -75,13 +74,14 @@ def _render(found: Survey, paths: dict[str, str], loader: str | None) -> str:
     if len(typed) > _LISTED:
         typed = [column for column in typed if column.kind != "number"][:_LISTED]
     environment = jinja2.Environment(
-        trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined
+        loader=jinja2.PackageLoader(__package__, "."),
+        trim_blocks=True,
+        keep_trailing_newline=True,
+        undefined=jinja2.StrictUndefined,
     )
     environment.filters |= {"quoted": _quoted, "described": _described}
-    template = environment.from_string((files(__package__) / "spec.yaml.j2").read_text("utf-8"))
-    return template.render(
-        vars(found), paths=paths, loader=loader, typed=typed, long_tails=found.long_tails
-    )
+    template = environment.get_template("spec.yaml.j2")
+    return template.render(vars(found), paths=paths, loader=loader, typed=typed, width=found.width)
 
 
 def _seen_from(spec: Path, table: Path) -> str:

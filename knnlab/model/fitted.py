@@ -19,7 +19,7 @@ from knnlab.model.weighted import Weighted, merge
 from knnlab.pipeline.cache import StageCache
 from knnlab.pipeline.config import Config
 from knnlab.pipeline.fold_cache import ALL_ROWS, FoldCache, Found
-from knnlab.pipeline.pipeline import Pipeline, TrainingRows
+from knnlab.pipeline.pipeline import Pipeline, TrainingRows, fit_ahead
 from knnlab.pipeline.stored import restore, store
 from knnlab.pipeline.transform import column_weights
 
@@ -41,6 +41,8 @@ class Fitted:
         self.fold_cache = FoldCache(train, None, folds, recipe.rules, cache)
         order = tie_order(train, np.arange(len(train)), recipe.rules.ties)
         rows = TrainingRows(train, order, recipe.rules, self.fold_cache.stages, ALL_ROWS)
+        if not stored:
+            fit_ahead([(member.config, rows) for member in recipe.members])
         self.pipelines: dict[Config, Pipeline] = {}
         self._searchers: dict[Hashable, Pipeline] = {}
         for number, member in enumerate(recipe.members):

@@ -5,9 +5,9 @@ as y + g(query) - g(x), and any aggregator can average that.
 
 For classes, g gives each class's log-odds against the rest, and p its probability. A neighbour's
 residual is y - p(x), where y is 1 for its class and 0 for the others. With the aggregator's weights
-w, scaled so that the largest is 1, the neighbours move the query's log-odds by one Newton step:
+w, which sum to 1, the neighbours move the query's log-odds by one damped Newton step:
 
-    g(query) + sum(w (y - p)) / (sum(|w| p (1 - p)) + 1)
+    g(query) + sum(w (y - p)) / (sum(|w| p (1 - p)) / sum(|w|) + 0.03)
 
 The probabilities of those log-odds are then scaled to sum to 1.
 """
@@ -31,6 +31,7 @@ from knnlab.plugins.plugin import Step
 from knnlab.search.machine.compiled import compiled
 
 _BLOCK_CELLS = 1 << 21  # of effects that are worked out at a time
+_DAMPING = 0.03  # bounds the step where the adjuster is sure of every neighbour
 _FARTHEST = 35.0  # log-odds past this would round a probability to 0 or 1
 
 
@@ -170,7 +171,7 @@ def _step(
         wanted = sizes[query % len(sizes)]
         slope[:] = 0
         curvature[:] = 0
-        largest, taken = 0.0, 0
+        total, size, taken = 0.0, 0.0, 0
         for index in range(len(wanted)):
             while taken < wanted[index]:
                 weight, row = weights[query, taken], rows[query, taken]
@@ -181,11 +182,12 @@ def _step(
                     slope[code] -= weight * p
                     curvature[code] += abs(weight) * p * (1 - p)
                 slope[codes[query, taken]] += weight
-                largest = max(largest, weight)
+                total += weight
+                size += abs(weight)
                 taken += 1
-            if largest == 0:
+            if total <= 0:
                 return False
             for code in range(classes):
-                move = slope[code] / (curvature[code] + largest)
+                move = slope[code] / total / (curvature[code] / size + _DAMPING)
                 out[index, query, code] = totals[query, code] + move
     return True

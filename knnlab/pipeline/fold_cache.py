@@ -1,8 +1,9 @@
 """Fit pipelines on the training rows of a fold, and search for its held-out rows."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from itertools import islice, product
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,11 @@ from knnlab.data.folds import Fold
 from knnlab.pipeline.cache import StageCache
 from knnlab.pipeline.config import Config, Rules
 from knnlab.pipeline.neighbours import Neighbours
-from knnlab.pipeline.pipeline import Pipeline, TrainingRows
+from knnlab.pipeline.pipeline import Pipeline, TrainingRows, fit_ahead
 
 SMALL = 1000  # rows up to which leave-one-out refits every step for each row
 _ROWS_PER_COLUMN = 10  # with fewer, a table is wide: one row sways a transform
+_AHEAD = 60  # pipelines that are fitted before any search; more would hold up the first result
 ALL_ROWS = "all rows"  # the name of the training rows of the test and training scores
 
 # A batch of neighbours, and a way to get the pipeline of any configuration that shares them.
@@ -53,10 +55,13 @@ class FoldCache:
         self, number: int, config: Config, stored: Mapping[str, Any] | None = None
     ) -> Pipeline:
         """`config`, fitted on the training rows of the fold with this `number`."""
-        fold = self.folds[number]
-        name = number if fold.part == "cv" else ALL_ROWS
-        rows = TrainingRows(self.train, fold.train, self.rules, self.stages, name)
-        return Pipeline(config, rows, stored, len(fold.queries))
+        return Pipeline(config, self._rows(number), stored, len(self.folds[number].queries))
+
+    def fit_ahead(self, configs: Iterable[Config]) -> None:
+        """Fit the first few configurations on the folds, several at a time."""
+        fits = {(config.search, config.prefixes["adjust"]): config for config in configs}
+        rows = [self._rows(number) for number, fold in enumerate(self.folds) if fold.own is None]
+        fit_ahead(list(islice(product(fits.values(), rows), _AHEAD)))
 
     def search(
         self, number: int, config: Config, ks: Array, places: Array | range
@@ -79,6 +84,11 @@ class FoldCache:
         """Free the large arrays. The fitted stages stay, for the winner's model."""
         self.stages.free_matrices()
         self._latest = None
+
+    def _rows(self, number: int) -> TrainingRows:
+        fold = self.folds[number]
+        name = number if fold.part == "cv" else ALL_ROWS
+        return TrainingRows(self.train, fold.train, self.rules, self.stages, name)
 
     def _searcher(self, number: int, config: Config) -> Pipeline:
         key, latest = (number, config.search), self._latest

@@ -1,6 +1,7 @@
 """The one fit and the one predict: encode -> adjust -> transform -> search -> aggregate."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
@@ -9,6 +10,7 @@ import numpy as np
 
 from knnlab.arrays import Array
 from knnlab.data.dataset import Dataset, Rows
+from knnlab.errors import PluginError, UserError
 from knnlab.pipeline.adjust import Adjustment, fit_on_raw_rows
 from knnlab.pipeline.aggregate import aggregate
 from knnlab.pipeline.cache import StageCache
@@ -28,6 +30,7 @@ from knnlab.pipeline.transform import (
 from knnlab.plugins import returns
 from knnlab.plugins.plugin import Function
 from knnlab.search.index import Index, build_index
+from knnlab.search.machine.threads import spread
 
 QUERY_CELLS = 1 << 22  # queries × encoded columns that are searched at a time
 
@@ -224,3 +227,23 @@ class Pipeline:
             return self.encoding(rows, positions)
         key = self._key("encode"), name
         return self.train.cache.matrix(key, lambda: self.encoding(rows, positions))
+
+
+def fit_ahead(wanted: Sequence[tuple[Config, TrainingRows]]) -> None:
+    """Fit those that learn from the target on several threads, and leave them in their caches.
+
+    Only built-ins are known to be safe in threads. An error is left for the fit that is asked for.
+    """
+    slow = [
+        (config, train)
+        for config, train in wanted
+        if all(step.plugin.built_in for step in config.steps)
+        and any(step and step.is_supervised for step in (config.adjust, config.transform))
+    ]
+
+    def work(start: int, stop: int) -> None:
+        for config, train in slow[start:stop]:
+            with suppress(PluginError, UserError):
+                Pipeline(config, train)
+
+    spread(work, len(slow), most=1)

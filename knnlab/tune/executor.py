@@ -47,4 +47,5 @@ Backend = Callable[[Job], AbstractContextManager[Executor]]
 
 @contextmanager
 def in_this_process(job: Job) -> Iterator[Executor]:
+    job.validation.fold_cache.fit_ahead(job.configs.values())
     yield Executor(job)

@@ -17,7 +17,7 @@ from knnlab_builtins.curves import Curves, overlaps, tally
 
 MAX_CELLS, MIN_ROWS = 2_000_000, 2000  # of the sample that is fitted
 ROUNDS, STEPS = 8, 12  # Newton steps, and the most conjugate gradient steps in each
-TOLERANCE = 0.003  # the share of the largest squared gradient at which those end
+TOLERANCE = 0.01  # the share of the largest squared gradient at which those end
 FIRST_VARIANCES = np.array([1.0, 0.3, 1.0])  # of trends, ramps and levels, shared among the columns
 TARGET_SPREAD, FIRST_NOISE = 2.2, 1.5  # a number is scaled to vary as much as log-odds do
 POOLING = 0.3  # degrees of freedom that pull a group's variance towards that of its kind

@@ -27,8 +27,8 @@ MAX_MIXED = 1024  # columns under a matrix, whose cost grows with their square
 NOISE, MIN_NOISE = 0.1, 0.002  # kriging's, at the start; and what keeps float32 stable
 # The first steps, which fall to 0: in the logarithms of weights and stretches, and in the matrix.
 WEIGHT_RATE, STRETCH_RATE, MATRIX_RATE = 0.25, 0.17, 0.5
-# The priors, in rows of evidence: for equal weights, for unstretched curves, and for no mixing.
-WEIGHT_PRIOR, STRETCH_PRIOR, MATRIX_PRIOR = 5.0, 3.0, 150.0
+# The priors, in rows of evidence: for equal weights, unstretched curves, and each column unmixed.
+WEIGHT_PRIOR, STRETCH_PRIOR, MATRIX_PRIOR = 5.0, 3.0, 10.0
 
 
 def learned_scales(
@@ -216,7 +216,7 @@ def _descend(
         if len(matrix):
             turn = pace * MATRIX_RATE / np.sqrt(len(matrix)) * matrix_step(by_matrix + by_matrix.T)
             matrix = matrix - product(matrix, turn.astype(np.float32))
-            matrix += pace * min(MATRIX_PRIOR / count, 0.5) * (identity - matrix)
+            matrix += pace * min(MATRIX_PRIOR * len(matrix) / count, 0.5) * (identity - matrix)
     return rises, matrix
 
 

@@ -39,11 +39,7 @@ def local_linear(
         count,
         least=1 + 1_000_000 // (k * width * min(k, width) + 1000),
     )
-    if not near.classes:
-        return np.asarray((weights * near.targets).sum(axis=1))
-    cells = np.arange(count)[:, None] * near.classes + near.targets
-    votes = np.bincount(cells.ravel(), weights.ravel(), count * near.classes)
-    return np.asarray(votes.reshape(count, near.classes).clip(min=0))
+    return weights
 
 
 @compiled
@@ -130,4 +126,4 @@ def _solve(system: Array, right: Array) -> None:
 
 
 def knnlab_register(registry: Registry) -> None:
-    registry.aggregator(local_linear)
+    registry.aggregator(local_linear, weights=True, signed=True)

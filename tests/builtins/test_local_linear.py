@@ -17,6 +17,10 @@ def near(reference, targets, queries, k, labels=()):
     return knnlab.Near(targets[rows], distances, distances[:, -1], rows, *rest).cut(k)
 
 
+def predicted(found, **options):
+    return (local_linear(found, **options) * found.targets).sum(axis=1)
+
+
 def ridge_fits(found, targets, ridge):
     for query, rows, distances, beyond in zip(
         found.queries, found.rows, found.distances, found.beyond, strict=True
@@ -32,26 +36,26 @@ def test_it_is_scikit_learns_weighted_ridge_regression(width, k):
     reference, queries = random.normal(size=(60, width)), random.normal(size=(5, width))
     y, codes = random.normal(size=60), random.integers(3, size=60)
     found = near(reference, y, queries, k)
-    np.testing.assert_allclose(local_linear(found, ridge=0.3), list(ridge_fits(found, y, 0.3)))
+    np.testing.assert_allclose(predicted(found, ridge=0.3), list(ridge_fits(found, y, 0.3)))
     found = near(reference, codes, queries, k, ("a", "b", "c"))
-    shares = np.clip(list(ridge_fits(found, np.eye(3)[codes], 0.3)), 0, None)
-    np.testing.assert_allclose(local_linear(found, ridge=0.3), shares, atol=1e-10)
+    votes = np.einsum("qn,qnc->qc", local_linear(found, ridge=0.3), np.eye(3)[found.targets])
+    np.testing.assert_allclose(votes, list(ridge_fits(found, np.eye(3)[codes], 0.3)), atol=1e-10)
 
 
 def test_it_follows_a_line_past_the_last_row_despite_a_large_offset():
     x = np.arange(10.0)[:, None]
     found = near(x + 1.7e9, 2 * x[:, 0], np.array([[1.7e9 + 11]]), 5)
-    assert local_linear(found, ridge=1e-6) == pytest.approx([22], abs=1e-3)
+    assert predicted(found, ridge=1e-6) == pytest.approx([22], abs=1e-3)
 
 
 def test_a_far_query_gets_about_the_mean():
     x = np.arange(10.0)[:, None]
-    assert 5 < local_linear(near(x, x[:, 0], np.array([[1e9]]), 5))[0] < 9
+    assert 5 < predicted(near(x, x[:, 0], np.array([[1e9]]), 5))[0] < 9
 
 
 def test_identical_neighbours_give_their_mean():
     found = near(np.ones((5, 2)), np.arange(5.0), np.array([[1.0, 1], [3, 1]]), 4)
-    assert local_linear(found) == pytest.approx([1.5, 1.5])
+    assert predicted(found) == pytest.approx([1.5, 1.5])
 
 
 def test_batches_and_threads_change_no_bit(monkeypatch):
@@ -60,7 +64,7 @@ def test_batches_and_threads_change_no_bit(monkeypatch):
     found = near(reference, random.normal(size=300), random.normal(size=(900, 12)), 40)
     monkeypatch.setenv("KNNLAB_THREADS", "3")
     together = local_linear(replace(found, reference=np.asfortranarray(reference)))
-    assert [local_linear(found.cut(40, [i]))[0] for i in range(900)] == together.tolist()
+    assert [local_linear(found.cut(40, [i]))[0].tolist() for i in range(900)] == together.tolist()
 
 
 def test_a_prediction_is_explained_as_a_weighted_sum_of_its_neighbours():
