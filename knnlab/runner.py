@@ -10,10 +10,12 @@ from knnlab import outputs
 from knnlab.errors import UserError
 from knnlab.notices import collecting
 from knnlab.spec.experiment import read_experiment
+from knnlab.tune.baseline import add_learners
 from knnlab.tune.checkpoints import Checkpoints
 from knnlab.tune.diagnostics import check_data
 from knnlab.tune.evaluate import Progress
 from knnlab.tune.executor import Backend, in_this_process
+from knnlab.tune.learners import score_learners
 from knnlab.tune.plan import make_plan
 from knnlab.tune.result import Result
 from knnlab.tune.select import select
@@ -59,15 +61,11 @@ def run(
         checkpoints = tracker.checkpoints if tracker else Checkpoints(Path.cwd())
         done = resumed(plan, checkpoints, tracker.resume() if tracker else ()) if resume else []
 
-        results = sweep(
-            plan,
-            done,
-            checkpoints if track or resume or checkpoint else None,
-            _backend(stack, workers, scheduler),
-            on_progress,
-            tracker.record if tracker else None,
-        )
+        kept = checkpoints if track or resume or checkpoint else None
+        backend = _backend(stack, workers, scheduler)
+        results = sweep(plan, done, kept, backend, on_progress, tracker.record if tracker else None)
         result = select(plan, results, notices)
+        add_learners(result, score_learners(plan, kept, resume, backend, on_progress))
 
         result.run_ids = tracker.record_winner(result) if tracker else {}
         if folder:

@@ -10,6 +10,7 @@ from knnlab.shell import command
 
 if TYPE_CHECKING:
     from knnlab.tune.plan import Plan
+    from knnlab.tune.ranking import LeaderboardRow
     from knnlab.tune.result import Result
 
 _SHOWN = 10  # rows of the leaderboard
@@ -47,6 +48,8 @@ def _verdict(result: "Result") -> list[tuple[str, str]]:
         lines.append(
             ("Baseline", f"{scorer} {number(baseline.score)} from {baseline.title}{doubt}")
         )
+    for place, row in enumerate(result.learners):
+        lines.append(("" if place else "Learners", _learner(result, row)))
     if plan.spec.select == "blend":
         for place, member in enumerate(members):
             title = plan.title(plan.grid.index(member.config))
@@ -54,6 +57,16 @@ def _verdict(result: "Result") -> list[tuple[str, str]]:
                 ("" if place else "Members", f"{member.weight:4.0%} {title}, k={member.k}")
             )
     return lines
+
+
+def _learner(result: "Result", row: "LeaderboardRow") -> str:
+    plan = result.plan
+    line = f"{plan.scorer} {_with_error(row.score, row.error)} from {row.title}"
+    if ("test", plan.scorer) in plan.scores[1:]:
+        line += f" (test {number(row.of('test', plan.scorer))})"
+    if row in result.better_learners:
+        line += ", which clearly beats the winner"
+    return line
 
 
 def _print_leaderboard(result: "Result") -> None:

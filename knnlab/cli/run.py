@@ -73,7 +73,8 @@ def run(
 
 
 def _exit_on_failure(result: "Result") -> None:
-    messages = [*(failure.error for failure in result.failures), result.undelivered]
+    messages = [failure.error for failure in result.failures]
+    messages += [*result.failed_learners.values(), result.undelivered]
     for message in dict.fromkeys(filter(None, messages)):
         terminal.error(message)
     if any(messages):

@@ -1,17 +1,21 @@
-"""What a prediction that ignores the features scores on the same folds."""
+"""What the winner is measured against: a constant prediction, and the spec's other learners."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from knnlab.arrays import Array
 from knnlab.data.folds import Fold
 from knnlab.errors import PluginError
+from knnlab.notices import notice
 from knnlab.pipeline.predictions import Predictions
+from knnlab.plugins.plugin import Step
 from knnlab.tune.cv_result import CVResult
 from knnlab.tune.expected import Expected
 from knnlab.tune.plan import Plan
 from knnlab.tune.ranking import LeaderboardRow, compare
+from knnlab.tune.result import Result
 from knnlab.tune.score import score_fold
 
 Rule = Callable[[Array], float]  # from the training targets to the constant
@@ -34,13 +38,48 @@ def is_beaten(
     plan: Plan, baseline: LeaderboardRow, winner: LeaderboardRow, expected: Expected
 ) -> bool:
     """Whether the winner's expected score is clearly better than the baseline's."""
+    lead, margin = _lead(plan, baseline, winner, expected)
+    return bool(lead > np.nan_to_num(margin))
+
+
+def add_learners(result: Result, learners: Mapping[Step, CVResult]) -> None:
+    """Put the spec's `baselines` beside the winner, and say if one clearly beats it."""
+    plan, winner = result.plan, result.winner
+    for step, found in learners.items():
+        if found.error:
+            result.failed_learners[step.label] = found.error
+            notice(f"The baseline {step.label} failed.")
+        else:
+            config = {"baseline": step.label}
+            result.learners.append(compare(plan, found, step.label, config, 0, winner))
+    result.learners.sort(key=lambda row: np.nan_to_num(-plan.sign * row.score, nan=np.inf))
+    for row in result.learners:
+        lead, margin = _lead(plan, row, winner, result.estimate)
+        if -lead > margin:
+            result.better_learners.append(row)
+    if result.better_learners:
+        best, expected = result.better_learners[0], result.estimate.scores[0]
+        notice(
+            f"The baseline {best.title} clearly beats k-NN here: it scores {plan.scorer} "
+            f"{best.score:.4g}, and the winner is expected to score {expected:.4g}."
+        )
+
+
+def _lead(
+    plan: Plan, other: LeaderboardRow, winner: LeaderboardRow, expected: Expected
+) -> tuple[float, float]:
+    """How much better than `other` the winner is expected to be, and how much of that may be luck.
+
+    The second is NaN where there are too few blocks to tell.
+    """
     score = winner.score if np.isnan(expected.scores[0]) else expected.scores[0]
-    blocks = len(expected.blocks)
-    gaps = expected.blocks[:, 0] - baseline.blocks[:blocks, 0]
+    lead, blocks = float(plan.sign * (score - other.score)), len(expected.blocks)
+    if blocks < 2:
+        return lead, math.nan
+    gaps = expected.blocks[:, 0] - other.blocks[:blocks, 0]
     error = np.hypot(plan.standard_error(gaps), expected.choice_errors[0])
     # Close to Student's t at 97.5%, since a few blocks say little about their own spread.
-    margin = 0 if np.isnan(error) else (2 + 3 / (blocks - 1)) * error
-    return bool(plan.sign * (score - baseline.score) > margin)
+    return lead, float((2 + 3 / (blocks - 1)) * error)
 
 
 def _rules(plan: Plan) -> dict[str, Rule]:

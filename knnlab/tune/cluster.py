@@ -154,7 +154,7 @@ def _local(workers: int) -> Any:
 
 def _check_versions(client: Any, job: Job) -> None:
     steps = [step for config in job.configs.values() for step in config.steps]
-    steps += job.validation.scorers.values()
+    steps += [*job.validation.scorers.values(), *job.baselines]
     plugins = {step.plugin.origin.split()[0] for step in steps if not step.plugin.source}
     for package in dict.fromkeys([*_LIBRARIES, *sorted(plugins)]):
         ours = metadata.version(package)

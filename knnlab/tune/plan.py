@@ -49,6 +49,13 @@ class Plan(Validation):
         return None if self.train.positive is None else self.train.labels[self.train.positive]
 
     @cached_property
+    def baselines(self) -> list[Step]:
+        """The other learners that are scored on the same folds."""
+        if not self.spec.baselines:
+            return []
+        return self.experiment.steps("baseline", "baselines", task=self.train.task)
+
+    @cached_property
     def varying(self) -> list[str]:
         """The keys of `Config.labels` that the grid sweeps."""
         return [key for key in self.grid[0].labels if len({c.labels[key] for c in self.grid}) > 1]
@@ -124,6 +131,10 @@ class Plan(Validation):
         config = self.grid[index]
         return digest([self._protocol, config.to_plain(), self._code(config.steps)])
 
+    def key_of_steps(self, steps: list[Step]) -> str:
+        """As `key`, for a baseline and the encoders that it needs."""
+        return digest([self._protocol, list(map(options.in_full, steps)), self._code(steps)])
+
     @cached_property
     def _protocol(self) -> str:
         """A hash of all that the configurations share."""
@@ -166,6 +177,7 @@ def make_plan(experiment: Experiment, data: Any = None, test: Any = None) -> Pla
     )
     _check_task(plan)
     _check_leave_one_out(plan)
+    _check_baselines(plan)
     _notice_idle_settings(plan)
     return plan
 
@@ -222,6 +234,16 @@ def _check_leave_one_out(plan: Plan) -> None:
                 f"{supervised[0].plugin} would learn from the targets that it is scored on. "
                 "Use a k-fold split with it.",
             )
+
+
+def _check_baselines(plan: Plan) -> None:
+    refits = sum(len(fold.queries) for fold in plan.folds if fold.leaves_out)
+    if plan.baselines and refits > SMALL:
+        raise plan.experiment.document.error(
+            ("baselines",),
+            f"{plan.experiment.splitter.label} would fit each baseline {refits:,} times, and the "
+            f"limit is {SMALL:,}. Use a k-fold split, or remove `baselines`.",
+        )
 
 
 def _notice_idle_settings(plan: Plan) -> None:

@@ -66,6 +66,10 @@ class Result:
     baseline: LeaderboardRow | None
     beats_baseline: bool
     notices: list[str]
+    # The spec's `baselines`: best first, those that clearly beat the winner, and errors by label.
+    learners: list[LeaderboardRow] = field(default_factory=list)
+    better_learners: list[LeaderboardRow] = field(default_factory=list)
+    failed_learners: dict[str, str] = field(default_factory=dict)
     # Saving and tracking fill these in.
     run_ids: dict[int, str] = field(default_factory=dict)  # by each result's index
     model_uri: str | None = None
@@ -177,6 +181,8 @@ class Result:
         """What `knnlab run --json` prints."""
         plan, baseline = self.plan, self.baseline
         level = [self.candidate(row.result, row.at) for row in self.leaderboard[1:] if row.level]
+        failures = [(plan.grid[result.index].labels, result.error) for result in self.failures]
+        failures += [({"baseline": name}, error) for name, error in self.failed_learners.items()]
         return {
             "task": self.task,
             "positive": plan.positive,
@@ -192,10 +198,21 @@ class Result:
             "level_with_best": [candidate.to_dict() for candidate in level],
             "baseline": baseline
             and {"predicts": baseline.title, plan.part: {plan.scorer: baseline.score}},
-            "failures": [
-                {"config": plan.grid[result.index].labels, "error": result.error}
-                for result in self.failures
-            ],
+            "baselines": [self._described(row) for row in self.learners],
+            "failures": [{"config": config, "error": error} for config, error in failures],
+        }
+
+    def _described(self, learner: LeaderboardRow) -> dict[str, Any]:
+        scores = {
+            part: {key: _number(values[0]) for key, values in curve.items()}
+            for part, curve in learner.result.curves.items()
+        }
+        return {
+            "name": learner.title,
+            "config": dict(learner.config),
+            "run_id": self.run_ids.get(learner.result.index),
+            **scores,
+            "beats_winner": learner in self.better_learners,
         }
 
     def _predictions(self, fold: int) -> Predictions:

@@ -16,6 +16,7 @@ from knnlab.pipeline.neighbours import Neighbours
 from knnlab.pipeline.pipeline import Pipeline
 from knnlab.pipeline.predictions import Predictions
 from knnlab.pipeline.stored import restore, store
+from knnlab.plugins.plugin import Step
 from knnlab.tune.cv_result import Sample
 from knnlab.tune.score import CELLS, score_each_row, score_fold
 from knnlab.tune.validation import Validation
@@ -31,6 +32,7 @@ class Job:
     validation: Validation
     configs: Mapping[int, Config]
     sample: Sample
+    baselines: Sequence[Step] = ()
 
     @property
     def probabilities(self) -> bool:
