@@ -69,6 +69,7 @@ class Dataset(Rows):
     ids: Column | None = None  # what `data.id` names
     positive: int | None = None  # of two classes, the code of the one that is sought
     schema: Schema | None = None  # by which later tables are read; None if made by hand
+    split_by: Column | None = None  # the column that the splitter goes by
 
     @property
     def task(self) -> Task:
@@ -89,10 +90,14 @@ class Dataset(Rows):
         return np.asarray(self.target.values)
 
     def take(self, positions: Array) -> "Dataset":
-        features = [column.take(positions) for column in self.features]
-        target = self.target.take(positions)
-        ids = self.ids and self.ids.take(positions)
-        return replace(self, rows=self.rows[positions], features=features, target=target, ids=ids)
+        return replace(
+            self,
+            rows=self.rows[positions],
+            features=[column.take(positions) for column in self.features],
+            target=self.target.take(positions),
+            ids=self.ids and self.ids.take(positions),
+            split_by=self.split_by and self.split_by.take(positions),
+        )
 
     def mapped_files(self) -> list[MappedFile]:
         """The files that its vectors are mapped from."""

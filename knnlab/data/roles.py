@@ -46,26 +46,37 @@ def load_training(
     ids = _ids(experiment, table)
     features, target, split_by = _typed_by_role(experiment, table, ids)
     rows = usable_rows(table, features, target, spec.missing)
-    columns, width = [*features, target, *split_by], len(features)
+    columns = [*features, target, split_by] if split_by else [*features, target]
+    width = len(features)
     del features  # so that each column is freed as it is reordered
     hashes = fingerprints(columns if len(rows) == len(table) else [c.take(rows) for c in columns])
     rows = rows[seeded_order(hashes, spec.seed)]
     for index, column in enumerate(columns):
         columns[index] = without_unused_levels(column.take(rows))
-    target = columns[width]
+    features, target = columns[:width], columns[width]
+    ids, split_by = ids and ids.take(rows), split_by and columns[-1]
+    classes = None
     if target.kind == "category":
-        for label in () if tested else spec.data.relabel.keys() - {*target.levels}:
-            notice(f"data.relabel: there is no class {label!r}. {suggest(label, target.levels)}")
-        target = with_levels(target, (), spec.data.relabel)
-        with document.at("data", "target"):
-            check_classes(target)
-    classes = as_given(table, target, rows) if target.kind == "category" else None
+        target = _relabelled(experiment, target, tested)
+        classes = as_given(table, target, rows)
     with document.at("data", "positive"):
         positive = positive_class(target, spec.data.positive)
-    features, ids = columns[:width], ids.take(rows) if ids else None
-    schema = Schema.of(table, features, target, ids)
-    data = Dataset(table.without_cells(), rows, features, target, classes, ids, positive, schema)
-    return data, columns[-1] if split_by else None
+    schema = Schema.of(table, features, target, ids, split_by)
+    table = table.without_cells()
+    return Dataset(
+        table, rows, features, target, classes, ids, positive, schema, split_by
+    ), split_by
+
+
+def _relabelled(experiment: Experiment, target: Column, tested: bool) -> Column:
+    """A label that training lacks may be the test table's, if the run is `tested`."""
+    relabel = experiment.spec.data.relabel
+    for label in () if tested else relabel.keys() - {*target.levels}:
+        notice(f"data.relabel: there is no class {label!r}. {suggest(label, target.levels)}")
+    target = with_levels(target, (), relabel)
+    with experiment.document.at("data", "target"):
+        check_classes(target)
+    return target
 
 
 def load_test(experiment: Experiment, train: Dataset, source: Any = None) -> Dataset | None:
@@ -121,7 +132,7 @@ def _ids(experiment: Experiment, table: Table) -> Column | None:
 
 def _typed_by_role(
     experiment: Experiment, table: Table, ids: Column | None
-) -> tuple[list[Column], Column, list[Column]]:
+) -> tuple[list[Column], Column, Column | None]:
     """The features, the target, and the splitter's column if it has one."""
     spec, document = experiment.spec, experiment.document
     with document.at("data", "target"):
@@ -145,9 +156,9 @@ def _typed_by_role(
     )
     features = type_columns(table, names, types)
     target = _type_target(experiment, table, target_name, types)
-    split_by = type_columns(table, split_names, types) if split_names else []
-    if split_by and split_by[0].kind == "vector":
-        raise document.error(("split",), f"{split_by[0].name!r} holds vectors, not groups.")
+    split_by = type_columns(table, split_names, types)[0] if split_names else None
+    if split_by and split_by.kind == "vector":
+        raise document.error(("split",), f"{split_by.name!r} holds vectors, not groups.")
     for code, holders in missing_codes([*features, target]).items():
         notice(
             f"{table.name}: {code:.10g} in {listing(holders)} lies far from all other values. "

@@ -21,7 +21,9 @@ Arrays = Mapping[str, Array]
 
 def to_stored(dataset: Dataset) -> tuple[dict[str, Any], dict[str, Array]]:
     """The arrays are called `rows`, or start with `column_`."""
-    columns = [*dataset.columns, dataset.ids] if dataset.ids else dataset.columns
+    times = dataset.split_by if dataset.split_by and not dataset.split_by.coded else None
+    optional = {"ids": dataset.ids, "split_by": times}
+    columns = [*dataset.columns, *filter(None, optional.values())]
     names = [column.name for column in columns]
     schema = dataset.schema or Schema.of(Table(dataset.table.name, names, []), columns)
     plain = {
@@ -30,7 +32,7 @@ def to_stored(dataset: Dataset) -> tuple[dict[str, Any], dict[str, Array]]:
         "separator": schema.separator,
         "units": list(schema.units),
         "columns": [_described(column, schema.positions[column.name]) for column in columns],
-        "has_ids": dataset.ids is not None,
+        "last_columns": [role for role, column in optional.items() if column],
         "classes": None if dataset.classes is None else dataset.classes.tolist(),
         "positive": dataset.positive,
     }
@@ -45,7 +47,8 @@ def from_stored(plain: Plain, arrays: Arrays) -> Dataset:
         _column(described, arrays, f"column_{index}")
         for index, described in enumerate(plain["columns"])
     ]
-    ids = columns.pop() if plain["has_ids"] else None
+    optional = {role: columns.pop() for role in reversed(plain["last_columns"])}
+    ids, split_by = optional.get("ids"), optional.get("split_by")
     *features, target = columns
     schema = Schema(
         plain["table"],
@@ -55,12 +58,14 @@ def from_stored(plain: Plain, arrays: Arrays) -> Dataset:
         tuple(column.without_rows() for column in features),
         target.without_rows(),
         ids.name if ids else None,
-        tuple(plain.get("units", ())),
+        tuple(plain["units"]),
+        split_by and split_by.without_rows(),
     )
     if (classes := plain["classes"]) is not None:
         classes = np.array(classes, object if isinstance(classes[0], str) else None)
     table = Table(schema.name, [], [])
-    return Dataset(table, arrays["rows"], features, target, classes, ids, plain["positive"], schema)
+    rows, positive = arrays["rows"], plain["positive"]
+    return Dataset(table, rows, features, target, classes, ids, positive, schema, split_by)
 
 
 def from_format_1(manifest: Plain, arrays: Arrays) -> Dataset:
@@ -78,8 +83,8 @@ def from_format_1(manifest: Plain, arrays: Arrays) -> Dataset:
             notation = replace(notation, unit="%", percent_as_fraction=True)
         columns.append({**old, "notation": asdict(notation)})
     layout = {key: columns[0][key] for key in ("width", "separator")}
-    plain = {**manifest, **layout, "columns": columns, "has_ids": False, "positive": None}
-    dataset = from_stored(plain, arrays)
+    lacking = {"units": [], "last_columns": [], "positive": None}
+    dataset = from_stored({**manifest, **layout, **lacking, "columns": columns}, arrays)
     return replace(dataset, positive=rarer_class(dataset.target))
 
 

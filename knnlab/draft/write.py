@@ -12,6 +12,7 @@ import jinja2
 import yaml
 
 from knnlab.data.target import respellings
+from knnlab.draft.codes import with_missing_codes
 from knnlab.draft.survey import Survey, survey
 from knnlab.errors import UserError
 from knnlab.io.column import Column
@@ -46,6 +47,9 @@ def write_spec(
     try:
         loaded = load_table(table, registry, step)
         found = survey(loaded, target, task, drop)
+        if amended := with_missing_codes(table, registry, step, [*found.features, found.target]):
+            step, loaded = amended, load_table(table, registry, amended)
+            found = survey(loaded, target, task, drop)
         if test is not None:
             schema = Schema.of(loaded, found.features, found.target)
             other, _ = schema.read_test(test, registry, step)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -40,6 +41,7 @@ class Schema:
     target: Column | None = None
     id: str | None = None  # the column that names the rows
     units: tuple[str, ...] = ()  # the words of a row of units under the header
+    split_by: Column | None = None  # the splitter's column
 
     @classmethod
     def of(
@@ -48,8 +50,9 @@ class Schema:
         features: Sequence[Column],
         target: Column | None = None,
         ids: Column | None = None,
+        split_by: Column | None = None,
     ) -> "Schema":
-        used = [column.name for column in (*features, target, ids) if column]
+        used = [column.name for column in (*features, target, ids, split_by) if column]
         return cls(
             table.name,
             len(table.names),
@@ -59,6 +62,7 @@ class Schema:
             target.without_rows() if target else None,
             ids.name if ids else None,
             tuple(table.units),
+            split_by.without_rows() if split_by else None,
         )
 
     def read(
@@ -113,15 +117,24 @@ class Schema:
 
     def read_target(self, table: Table) -> Column | None:
         """The target of a later table, if it has one."""
-        if self.target is None or (index := self._find_optional(table, self.target.name)) is None:
-            return None
-        return self._match(table, [self.target], [index])[0]
+        return self._read_optional(table, self.target)
+
+    def read_split_by(self, table: Table) -> Column | None:
+        """The splitter's column in a later table, if it has one that can be read."""
+        with collecting(), suppress(UserError):
+            return self._read_optional(table, self.split_by)
+        return None
 
     def read_ids(self, table: Table) -> Column | None:
         """The names of a later table's rows, if it has them."""
         if self.id is None or (index := self._find_optional(table, self.id)) is None:
             return None
         return read_ids(table, index, self.id)
+
+    def _read_optional(self, table: Table, known: Column | None) -> Column | None:
+        if known is None or (index := self._find_optional(table, known.name)) is None:
+            return None
+        return self._match(table, [known], [index])[0]
 
     def _read(self, source: Any, registry: Registry, loader: Step | None, layout: Layout) -> Read:
         table = load_table(source, registry, loader, layout)
@@ -228,7 +241,8 @@ class Schema:
     @cached_property
     def _unmarked(self) -> dict[str, Column]:
         """The columns that have a decimal mark, without it."""
-        marked = [c for c in (*self.features, self.target) if c and c.notation.decimal]
+        columns = *self.features, self.target, self.split_by
+        marked = [c for c in columns if c and c.notation.decimal]
         return {column.name: column.with_notation(decimal=None) for column in marked}
 
 

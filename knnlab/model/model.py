@@ -172,7 +172,7 @@ class Model(Fitted):
 
     @cached_property
     def _last_time(self) -> float | None:
-        times = getattr(self.train, "split_by", None)
+        times = self.train.split_by
         if times is None or times.coded or not self.folds:
             return None
         for fold in self.folds:

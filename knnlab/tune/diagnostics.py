@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from knnlab.data.dataset import Dataset
-from knnlab.data.order import fingerprints
+from knnlab.data.order import comparable_fingerprints
 from knnlab.errors import count, listing
 from knnlab.io.column import Column
 from knnlab.notices import notice
@@ -94,8 +94,7 @@ def _check_test(result: Result) -> None:
 
 
 def _check_duplicates(plan: Plan) -> None:
-    alike = zip(*(data.columns for data in plan.tables), strict=True)
-    hashes = fingerprints([c[-1].with_values(np.concatenate([x.values for x in c])) for c in alike])
+    hashes = np.concatenate([comparable_fingerprints(data.columns) for data in plan.tables])
     if np.count_nonzero(np.diff(np.sort(hashes)) == 0) < min(map(len, plan.tables)) / 200:
         return
     ids = np.unique(hashes, return_inverse=True)[1]

@@ -13,6 +13,7 @@ import yaml
 from knnlab import __version__
 from knnlab.arrays import Array
 from knnlab.data.folds import make_folds
+from knnlab.data.order import content
 from knnlab.data.roles import load_test, load_training
 from knnlab.errors import UserError, count
 from knnlab.notices import notice
@@ -124,7 +125,7 @@ class Plan(Validation):
         """A hash of the typed rows, which does not depend on how their files were saved."""
         columns = [column for data in self.tables for column in data.columns]
         described = [(column.name, column.levels, column.ordered) for column in columns]
-        return digest(described, (column.values for column in columns))
+        return digest(described, map(content, columns))
 
     def key(self, index: int) -> str:
         """A hash of all that one configuration's scores depend on. `--resume` matches on it."""

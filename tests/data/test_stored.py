@@ -64,3 +64,17 @@ def test_the_positive_class_is_the_stated_or_the_rarer_or_the_later(tmp_path):
         positive(positive="maybe")
     with pytest.raises(UserError, match="one of two classes, but 'mass' holds amounts"):
         positive(target="mass", positive="1")
+
+
+def test_the_time_column_is_stored_and_read_where_new_rows_have_it(tmp_path):
+    data = {"path": write(tmp_path / "t.csv", TEXT), "target": "y", "features": "hue"}
+    spec = read_experiment({"data": data, "split": {"time_ordered": {"column": "day"}}})
+    back = from_stored(*to_stored(load_training(spec)[0].take([3, 1])))
+    assert back.split_by.plain() == [f"2024-01-{row + 13}" for row in back.rows]
+
+    def times(**row):
+        table, _ = back.schema.read({"hue": "a"} | row, loaders(), None)
+        return back.schema.read_split_by(table)
+
+    assert times(day="01/02/2024").plain() == ["2024-02-01"]
+    assert times() is None and times(day="soon") is None
