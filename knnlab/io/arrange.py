@@ -122,7 +122,10 @@ def _check_header_once(table: Table, header: list[Any]) -> None:
         return
     for row in np.flatnonzero(repeats.fill_null(False))[:100]:
         if row_of(table.columns, row) == header and not _may_be_a_row(header):
-            raise UserError(f"{table.where(row)}: the header is repeated here. Remove this line.")
+            raise UserError(
+                f"{table.where(row)}: the header is repeated here. Remove this line or, if the "
+                "file has no header, set the loader option `header: false`."
+            )
 
 
 def _may_be_a_row(header: list[Any]) -> bool:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Literal
 
+import numpy as np
+
 from knnlab.errors import listing
 from knnlab.io.blanks import AMONG_NUMBERS
 from knnlab.io.column import Column, as_number
@@ -63,7 +65,7 @@ def has_header(name: str, columns: Any, trained: Layout | None) -> bool:
         return True
     if trained and trained.keep_rows and not trained.named:
         return False  # a wrong guess would cost a row, with no names to show it up
-    recurs = [first[i] in texts(columns[i][1 : 50 * _SAMPLE]) for i in words]
+    recurs = _recurring(first, words, columns)
     if not values:
         return bool(words) and 2 * sum(recurs) <= len(recurs) and not (trained and any(recurs))
     if not above_values and (any(recurs) or not _numbers_are_names(values, columns, words)):
@@ -106,6 +108,18 @@ def _values_and_words(row: list[str]) -> tuple[list[str], list[int]]:
     kinds = list(map(cell_kind, row))
     values = [cell for cell, kind in zip(row, kinds, strict=True) if kind in ("number", "date")]
     return values, [index for index, kind in enumerate(kinds) if kind == "text"]
+
+
+def _recurring(first: list[str], words: list[int], columns: Any) -> list[bool]:
+    """Whether each word of the first row comes again below, other than in rare copies of the row.
+
+    Such copies are what files that were joined end to end leave of their headers.
+    """
+    same = [np.array(texts(columns[i][1 : 50 * _SAMPLE]), object) == first[i] for i in words]
+    copies = np.logical_and.reduce(same) if len(same) > 1 else np.False_
+    if 10 * copies.sum() > np.size(copies):
+        copies = np.False_
+    return [bool((found & ~copies).any()) for found in same]
 
 
 def _mostly_values(cells: Any) -> bool:

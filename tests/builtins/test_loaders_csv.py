@@ -223,3 +223,39 @@ def test_na_is_missing_where_all_other_text_is_quoted(tmp_path):
     assert said(namibia, "'NA' is a category")
     both = sweep(write(tmp_path / "b.csv", f'"a","y"\n{body}30,"NA"\n31,NA\n'))
     assert scores(both) == scores(namibia)
+
+
+@pytest.mark.parametrize("roles", ["\t\tclass", "meta\t\tc", "\t\t"])
+@pytest.mark.parametrize("types", ["continuous\tdiscrete\tdiscrete", "c\tlow high\td"])
+def test_oranges_header_rows_are_no_data(tmp_path, types, roles):
+    rows = "".join(f"{n}.5\tlow\t{'ab'[n % 2]}\n" for n in range(40))
+    read = Read(save(tmp_path, f"x\tsize\ty\n{types}\n{roles}\n{rows}", "t.tab"))
+    assert (len(read.table), read.kinds, read["y"].levels) == (40, "ncc", ("a", "b"))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x,y\nr,1,2\ns,3,4\nt,5,6\n", "t.csv:1: .* it lacks a name"),
+        ("x\ty\n1\t2\n3\t\t4\n5\t6\n7\t8\n", "t.csv:3: .* A tab is doubled"),
+        ("x,y\n1,2\nx,y\n3,4\n", "t.csv:3: the header is repeated"),
+        ((",x,y\n" + "0,a,b\n1,c,d\n" * 5) * 2, "t.csv:12: the header is repeated"),
+    ],
+)
+def test_a_slip_in_the_layout_is_named_for_what_it_is(tmp_path, text, message):
+    with pytest.raises(UserError, match=message):
+        Read(save(tmp_path, text))
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("'x','side'\n1,'left'\n2,'up, right'\n", {"x": [1, 2], "side": ["left", "up, right"]}),
+        ("x, side\n'1.5', left\n2, 'far left'\n", {"x": [1.5, 2], "side": ["left", "far left"]}),
+        ("x,era\n1,'80s\n2,'90s\n", {"x": [1, 2], "era": ["'80s", "'90s"]}),
+        ("x,who\n1,O'Neil\n2,d'Arc\n", {"x": [1, 2], "who": ["O'Neil", "d'Arc"]}),
+        ("x\ty\n1\t5\ta\n2\t7\tb\n", {"row.names": [1, 2], "x": [5, 7], "y": ["a", "b"]}),
+    ],
+)
+def test_single_quotes_and_numbered_rows_are_read(tmp_path, text, values):
+    assert Read(save(tmp_path, text)).values == values

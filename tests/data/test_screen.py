@@ -1,8 +1,14 @@
 import numpy as np
 import pytest
+from harness import said, sweep, table
 from reading import Read
+from sklearn.model_selection import cross_val_score
 
-from knnlab.data.screen import unfit
+from knnlab.data.roles import load_training
+from knnlab.data.screen import missing_codes, unfit
+from knnlab.draft.write import write_spec
+from knnlab.sklearn import KNNRegressor
+from knnlab.spec.experiment import read_experiment
 
 RANDOM = np.random.default_rng(0)
 UNIQUE = RANDOM.choice(10**6, 200, replace=False)
@@ -37,3 +43,40 @@ def test_text_is_unfit_when_it_rarely_repeats():
     assert verdict("x", [f"A{n}" for n in UNIQUE]).startswith("an identifier: ")
     assert verdict("x", [f"A{n}" for n in range(1500)] * 20) is None
     assert verdict("x", [f"A{n % 50}" for n in UNIQUE]) is None
+
+
+def test_many_levels_train_when_they_recur():
+    codes = RANDOM.integers(1500, size=30_000)
+    frame = table(RANDOM.random(30_000), codes + 0.5).assign(zip=[f"P{code}" for code in codes])
+    data = {"target": "y", "types": {"zip": "category"}}
+    train, _ = load_training(read_experiment({"data": data}), frame)
+    assert len(train.features[1].levels) == 1500
+    states = frame[:70].assign(zip=[f"S{n % 30}" for n in range(70)])
+    assert np.isfinite(cross_val_score(KNNRegressor(), states[["x0", "zip"]], states.y)).all()
+
+
+def test_a_number_that_marks_gaps_is_named_by_a_run_and_listed_by_init(tmp_path):
+    cells = np.where(RANDOM.random((300, 3)) < 0.08, -200, RANDOM.uniform(1, 90, (300, 3)).round(1))
+    frame = table(cells[:, :2], cells[:, 2]).assign(hue=["red", "?", "tan"] * 100)
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    assert said(sweep(tmp_path / "t.csv"), "-200 in 'x0', 'x1', 'y' lies far")
+    write_spec(tmp_path / "t.csv", "y", tmp_path / "t.yaml")
+    train, _ = load_training(read_experiment(tmp_path / "t.yaml"))
+    assert len(train) == np.count_nonzero(cells[:, 2] > 0)
+    assert min(np.nanmin(column.values) for column in train.features[:2]) >= 1
+    assert train.features[2].levels == ("red", "tan")
+
+
+@pytest.mark.parametrize(
+    ("extreme", "rest", "codes"),
+    [
+        (-999, (1, 90), [-999]),
+        (9999, (1, 90), [9999]),
+        (-1, (0, 90), []),
+        (99_999, (0, 41_000), []),
+        (-217, (1, 90), []),
+    ],
+)
+def test_only_a_far_and_round_extreme_is_a_code(extreme, rest, codes):
+    values = np.append(RANDOM.integers(*rest, 200), [extreme] * 10)
+    assert list(missing_codes(Read({"x": values}).columns)) == codes

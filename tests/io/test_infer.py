@@ -1,10 +1,14 @@
 import random
+import subprocess
+import sys
 from datetime import datetime, timedelta
 
 import numpy as np
+import pandas as pd
 import pytest
 from harness import said, sweep, table, write
 from reading import ROWS, Read, loaders, save
+from shared_data import ROOT
 
 from knnlab import UserError
 from knnlab.io.column import sort_levels
@@ -195,3 +199,91 @@ def test_seasons_are_labels_and_months_are_dates():
 def test_every_slip_in_a_categorys_spelling_is_listed():
     frame = table(["USA", "usa", "Japan", "japan.", "Peru"] * 4, np.arange(20) + 0.5)
     assert said(sweep(frame), "'Japan/japan.', 'USA/usa'")
+
+
+LONG_IDS = [123456789012345670 + n for n in range(10)] * 3
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet", "t.jsonl", "t.arff", "frame"])
+def test_long_codes_do_not_merge(tmp_path, name):
+    source, frame = tmp_path / name, pd.DataFrame({"x": LONG_IDS, "y": 0.5})
+    rows = frame.to_csv(index=False, header=False)
+    match name:
+        case "t.csv":
+            source.write_text(f"x,y\n{rows}")
+        case "t.parquet":
+            frame.to_parquet(source)
+        case "t.jsonl":
+            frame.to_json(source, orient="records", lines=True)
+        case "t.arff":
+            source.write_text(f"@attribute x numeric\n@attribute y real\n@data\n{rows}")
+        case _:
+            source = frame
+    for types in {}, {"x": "category"}:
+        assert Read(source, types=types).values["x"] == list(map(str, LONG_IDS))
+    assert Read({"x": [10**18, 2 * 10**18]}).kinds == "n"
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd", "every"),
+    [
+        ("{}", "<{}", 10),
+        ("{}", "{} - 800", 10),
+        ("{}.5 kg", "{}00 g", 10),
+        ("{} kg", "{}00 g", 2),
+        ("{}", "ca. {}", 4),
+        ("${}", "€{}", 3),
+        ("{}.25", "see note {} again", 10),
+    ],
+)
+def test_measurements_in_another_form_stop_at_the_odd_cell(column, usual, odd, every):
+    cells = [(usual if n % every else odd).format(n) for n in range(1, 202)]
+    with pytest.raises(UserError, match=rf"t.csv:{every + 1}: .* is not a number"):
+        column(cells)
+
+
+@pytest.mark.parametrize(
+    ("years", "later", "expected"),
+    [
+        (range(1945, 2000), "03", 2003),
+        (range(1945, 1961), "75", 1975),
+        (range(1950, 2011), "30", 1930),
+        (range(2015, 2025), "70", 1970),
+        ([1970, 2024], "30", 2030),
+    ],
+)
+def test_two_digit_years_stay_in_one_run(column, years, later, expected):
+    read = column([f"15/03/{year % 100:02}" for year in years])
+    assert read["x"].plain() == [f"{year}-03-15" for year in years]
+    for schema in read.schema(slice(1)), Read({"x": read["x"].plain()}).schema():
+        assert Read({"x": f"15/03/{later}"}, schema=schema)["x"].plain() == [f"{expected}-03-15"]
+
+
+def test_a_date_saved_as_its_serial_number_is_recognised():
+    with pytest.raises(UserError, match="serial number for 2024-01-03"):
+        Read({"x": 45294}, schema=Read({"x": ["2024-01-01"]}).schema())
+
+
+def test_a_bare_share_among_percentages_is_doubted(column):
+    schema = column(["10%", "40%", "95%"]).schema(slice(1))
+    assert Read({"x": [40, 0.5]}, schema=schema).values == {"x": [40, 0.5]}
+    with pytest.raises(UserError, match=r"could be 0\.4% or 40%"):
+        Read(np.array([[0.4]]), schema=schema)
+    with pytest.raises(UserError, match=r"t\.csv:4: 0\.4"):
+        column(["10%", "20%", "0.4", "95%"])
+    small = column(["0.5%", "4%", "9%"]).schema(slice(1))
+    assert Read({"x": 0.4}, schema=small).values == {"x": [0.4]}
+
+
+@pytest.mark.parametrize("frequency", ["D", "W", "M", "Q", "Y"])
+def test_periods_are_dates_in_a_frame_and_in_parquet(tmp_path, frequency):
+    periods = pd.Series(pd.period_range("2020-01-01", periods=3, freq=frequency)).reindex(range(4))
+    expected = [*periods[:3].dt.start_time.dt.strftime("%Y-%m-%d"), None]
+    periods.to_frame("x").to_parquet(tmp_path / "t.parquet")
+    assert Read(periods.to_frame("x"))["x"].plain() == expected
+    code = "from reading import Read; import sys; print(Read(sys.argv[1])['x'].plain())"
+    if frequency == "Q":  # in a new process, where pandas has not told Arrow of its types
+        argv = [sys.executable, "-c", f"import sys; sys.path[0] = {str(ROOT / 'tests')!r}; {code}"]
+        printed = subprocess.check_output([*argv, tmp_path / "t.parquet"], text=True)
+        assert printed.strip() == str(expected)
+    assert Read(tmp_path / "t.parquet")["x"].plain() == expected
