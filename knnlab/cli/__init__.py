@@ -45,6 +45,7 @@ def _root(
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that runs are closed
+    terminal.prepare_streams()
     terminal.announce_compilation()
     try:
         with collecting(terminal.notice):

@@ -12,9 +12,12 @@ from knnlab.cli.terminal import number, say
 from knnlab.errors import UserError, suggest
 
 if TYPE_CHECKING:
-    from knnlab.model.explain import Explanation
+    from knnlab.model.explain import Explanation, Neighbor
 
-_NEIGHBOURS = 30  # in the table; --json has them all
+_NEIGHBOURS = 15  # in the table; --json has them all
+_ADJUSTED = 5  # neighbours whose adjustments are spelt out
+_STEPS = 3  # adjustments that are named for each
+_WIDEST = 60  # characters of a cell
 _LISTED = 8  # columns in a line of shares or weights
 
 
@@ -59,24 +62,75 @@ def _print(found: "Explanation", target: str) -> None:
     say((f"{target} = {_cell(found.prediction)}", "bold green"))
     say(found.arithmetic, prose=True)
     if found.flags:
-        say(("Doubts: ", "yellow"), "; ".join(found.flags), prose=True)
+        say(("Flags: ", "yellow"), "; ".join(found.flags), prose=True)
     say()
-    shown = found.neighbors[:_NEIGHBOURS]
-    names = sorted(found.values, key=lambda name: -found.distance_shares[name])
-    rows = [["query", "", "", "", *(_cell(found.values[name]) for name in names)]]
-    for n in shown:
-        values = map(_cell, (n.target, *(n.values[name] for name in names)))
-        rows.append([str(n.row), number(n.distance), _share(n.weight), *values])
-    columns = terminal.print_table(
-        ["data row", "distance", "weight", target, *names], rows, "rrrr", "bold"
-    )
-    say(("Data rows count from 0, below the header.", "dim"))
-    terminal.say_hidden(neighbour=len(found.neighbors) - len(shown), column=columns)
+    _print_neighbours(found, target)
     say()
+    if found.additive_prediction is not None:
+        _print_adjustments(found)
+        say()
     if shares := _largest(found.distance_shares, "{:.0%}", 0.005):
         say(("The distance comes from: ", "bold"), shares, prose=True)
     if found.column_weights:
         say(("Column weights: ", "bold"), _largest(found.column_weights, "{:.3g}", 0), prose=True)
+
+
+def _print_neighbours(found: "Explanation", target: str) -> None:
+    """The heaviest, nearest first."""
+    heaviest = _heaviest(found, _NEIGHBOURS)
+    shown = [neighbour for neighbour in found.neighbors if neighbour in heaviest]
+    names = sorted(found.values, key=lambda name: -found.distance_shares[name])
+    columns = {"data row": [str(n.row) for n in shown]}
+    if shown[0].id is not None:
+        columns["id"] = [_cell(n.id) for n in shown]
+    columns["distance"] = [number(n.distance) for n in shown]
+    columns["weight"] = ["-" if n.weight is None else f"{n.weight:.1%}" for n in shown]
+    header, cells = [*columns, target], [*columns.values(), [_cell(n.target) for n in shown]]
+    if isinstance(found.additive_prediction, float):
+        header.append("adjusted")
+        cells.append([number(n.adjusted_target) for n in shown])
+    rows = [["query", *[""] * (len(header) - 1), *(_cell(found.values[name]) for name in names)]]
+    for neighbour, *own in zip(shown, *cells, strict=True):
+        rows.append([*own, *(_cell(neighbour.values[name]) for name in names)])
+    hidden = terminal.print_table([*header, *names], rows, "r" * len(header), "bold")
+    say(("Data rows count from 0, below the header.", "dim"))
+    terminal.say_hidden(neighbour=len(found.neighbors) - len(shown), column=hidden)
+
+
+def _print_adjustments(found: "Explanation") -> None:
+    alone, final, unit = found.additive_prediction, found.prediction, ""
+    if found.probabilities:
+        label = str(found.prediction)
+        alone, final = alone[label], found.probabilities[label]
+        unit = f", in the probability of {label}"
+    say((f"The heaviest neighbours, adjusted for how they differ from the query{unit}:", "bold"))
+    for neighbour in _heaviest(found, _ADJUSTED):
+        name = f"row {neighbour.row}" if neighbour.id is None else _cell(neighbour.id)
+        say(f"  {name}: ", "; ".join([_cell(neighbour.target), *_steps(neighbour)]), prose=True)
+    line = f"The additive model alone gives {number(alone)}"
+    if isinstance(final, float):
+        line += f", and the neighbours add {_signed(final - alone)}"
+    say(line + ".")
+
+
+def _steps(neighbour: "Neighbor") -> list[str]:
+    """Its largest adjustments, the rest as one, and what they come to."""
+    amounts = neighbour.adjustments
+    names = sorted(filter(amounts.__getitem__, amounts), key=lambda name: -abs(amounts[name]))
+    steps = [f"{_signed(amounts[name])} for {name}" for name in names[:_STEPS]]
+    if rest := names[_STEPS:]:
+        steps.append(f"{_signed(sum(amounts[name] for name in rest))} for {len(rest)} more")
+    if isinstance(neighbour.adjusted_target, float):
+        steps.append(f"counts as {number(neighbour.adjusted_target)}")
+    return steps
+
+
+def _heaviest(found: "Explanation", most: int) -> list["Neighbor"]:
+    return sorted(found.neighbors, key=lambda neighbour: -abs(neighbour.weight or 0))[:most]
+
+
+def _signed(amount: float) -> str:
+    return ("-" if amount < 0 else "+") + number(abs(amount), 3)
 
 
 def _largest(numbers: dict[str, float], form: str, least: float) -> str:
@@ -85,9 +139,10 @@ def _largest(numbers: dict[str, float], form: str, least: float) -> str:
     return ", ".join(f"{name} {form.format(numbers[name])}" for name in ranked[:_LISTED]) + rest
 
 
-def _share(weight: float | None) -> str:
-    return "-" if weight is None else f"{weight:.1%}"
-
-
 def _cell(value: Any) -> str:
-    return "?" if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)
+    if value is None:
+        return "?"
+    if isinstance(value, list):
+        return f"[{len(value):,} numbers]"
+    text = f"{value:.10g}" if isinstance(value, float) else " ".join(str(value).split())
+    return text if len(text) <= _WIDEST else text[: _WIDEST - 1] + "…"

@@ -1,5 +1,6 @@
 """Results go to stdout; progress, notices and errors to stderr. Users' text is never markup."""
 
+import io
 import json
 import logging
 import math
@@ -105,6 +106,13 @@ def working() -> Iterator[Callable[[int, int], None]]:
     finally:
         if bar.live.is_started:
             bar.stop()
+
+
+def prepare_streams() -> None:
+    """A character that a redirected stream's encoding lacks is spelt out, as in \\u0141."""
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
 
 
 def announce_compilation() -> None:

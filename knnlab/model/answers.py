@@ -1,6 +1,6 @@
 """What a recipe answers for typed rows: its members search, predict, and are combined."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +26,18 @@ class Answers:
     probabilities: Array | None  # (rows, classes)
     nearest: Array  # (rows,): the distance of the lead member's first neighbour
     kth: Array  # (rows,): and of its k-th
+
+    @classmethod
+    def join(cls, parts: Sequence["Answers"]) -> "Answers":
+        found = Predictions.join([part.predictions for part in parts], axis=1)
+        probabilities = None if found.probabilities is None else found.probabilities[0]
+        nearest = np.concatenate([part.nearest for part in parts])
+        kth = np.concatenate([part.kth for part in parts])
+        return cls(found.values[0], probabilities, nearest, kth)
+
+    def take(self, rows: Array) -> "Answers":
+        probabilities = None if self.probabilities is None else self.probabilities[rows]
+        return Answers(self.values[rows], probabilities, self.nearest[rows], self.kth[rows])
 
     @property
     def predictions(self) -> Predictions:

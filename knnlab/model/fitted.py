@@ -20,6 +20,7 @@ from knnlab.pipeline.cache import StageCache
 from knnlab.pipeline.config import Config
 from knnlab.pipeline.fold_cache import ALL_ROWS, FoldCache, Found
 from knnlab.pipeline.pipeline import Pipeline, TrainingRows, fit_ahead
+from knnlab.pipeline.repeats import Repeats
 from knnlab.pipeline.stored import restore, store
 from knnlab.pipeline.transform import column_weights
 
@@ -108,7 +109,12 @@ class Fitted:
         return self.classes[values] if self.train.labels else values
 
     def answer(self, rows: Rows, probabilities: bool = False) -> Answers:
-        return answer(self.recipe, self.train, self.search(rows), len(rows), probabilities)
+        recipe, train = self.recipe, self.train
+        if repeats := Repeats.among(rows, np.arange(len(rows)), recipe.rules):
+            search = self.search(rows, repeats.firsts)
+            found = answer(recipe, train, search, len(repeats.firsts), probabilities)
+            return found.take(repeats.kinds)
+        return answer(recipe, train, self.search(rows), len(rows), probabilities)
 
     def out_of_fold(self) -> tuple[Array, Answers]:
         """The positions of the rows that the folds hold out, and the answers for those."""
@@ -119,9 +125,7 @@ class Fitted:
             )
         parts = [answer_fold(self.recipe, self.fold_cache, n, True) for n in range(len(self.folds))]
         self.fold_cache.free_matrices()
-        fields = zip(*(vars(part).values() for part in parts), strict=True)
-        joined: list[Any] = [None if a[0] is None else np.concatenate(a) for a in fields]
-        return np.concatenate([fold.queries for fold in self.folds]), Answers(*joined)
+        return np.concatenate([fold.queries for fold in self.folds]), Answers.join(parts)
 
     def search(self, rows: Rows, positions: Array | None = None, own: bool = False) -> Search:
         """A search for `rows`, or those at `positions`. Training rows can leave their `own` out."""

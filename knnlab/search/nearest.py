@@ -48,12 +48,11 @@ def nearest(
             f"k is {k!r} and reference has {count(len(reference), 'row')}. "
             "Give a whole number from 1 to the number of rows."
         )
-    if fit := chosen.plugin.fit:
+    if chosen.plugin.fit:
         reference, queries = np.asarray(reference, np.float64), np.asarray(queries, np.float64)
         columns = tuple(f"c{i + 1}" for i in range(reference.shape[1]))
-        fitted = chosen.guard(fit, returns.read_only(reference), columns, **chosen.options)
-        apply = returns.row_map(chosen, fitted)
-        reference, queries = apply(reference), apply(queries)
+        apply = returns.fitted_distance(chosen, reference, columns)
+        reference, queries = (returns.mapped_rows(chosen, apply, r) for r in (reference, queries))
     return build_index(reference, chosen, expected_queries=len(queries)).query(queries, int(k))
 
 

@@ -12,9 +12,8 @@ import numpy as np
 from knnlab.arrays import Array
 from knnlab.errors import PluginError
 from knnlab.pipeline.config import Config
-from knnlab.pipeline.neighbours import Neighbours
-from knnlab.pipeline.pipeline import Pipeline
 from knnlab.pipeline.predictions import Predictions
+from knnlab.pipeline.repeats import Repeats
 from knnlab.pipeline.stored import restore, store
 from knnlab.plugins.plugin import Step
 from knnlab.tune.cv_result import Sample
@@ -82,18 +81,25 @@ def predict(
 ) -> list[Predicted | PluginError]:
     """Search for one block of a fold's queries, and read every configuration and k off that."""
     cache, configs = job.validation.fold_cache, [job.configs[index] for index in branch]
+    held, repeats = job.validation.folds[fold], None
+    if not held.leaves_out:
+        positions = held.queries[block.start : block.stop]
+        repeats = Repeats.among(job.validation.queried(held), positions, cache.rules)
     if stored:
         cache.pipeline(fold, configs[0], restore(*stored))
     classes = len(job.validation.train.labels) if job.probabilities else 0
     size = CELLS // (len(ks) * classes) + 1 if classes else len(block)
     parts: list[list[Predicted]] = [[] for _ in configs]
     errors: dict[int, PluginError] = {}
-    for batch, pipelines in cache.search(fold, configs[0], ks, block):
+    for batch, pipelines in cache.search(
+        fold, configs[0], ks, block.start + repeats.firsts if repeats else block
+    ):
         for piece in batch.pieces(size):
             for place, config in enumerate(configs):
                 try:
                     if place not in errors:
-                        parts[place].append(_predict(job, fold, pipelines(config), piece, block))
+                        found = pipelines(config).predict(piece, job.probabilities)
+                        parts[place].append(_kept(job, fold, found, piece.places, block, repeats))
                 except PluginError as error:
                     errors[place] = error
     return [errors.get(place) or _join(own, job.stride(fold)) for place, own in enumerate(parts)]
@@ -128,10 +134,16 @@ def tried(function: Callable[..., T], *args: Any) -> T | PluginError:
         return error
 
 
-def _predict(job: Job, fold: int, pipeline: Pipeline, batch: Neighbours, block: range) -> Predicted:
-    data = job.validation.queried(job.validation.folds[fold])
-    found, places = pipeline.predict(batch, job.probabilities), block.start + batch.places
-    by_row = score_each_row(job.validation, data, data.targets[batch.positions], found)
+def _kept(
+    job: Job, fold: int, found: Predictions, places: Array, block: range, repeats: Repeats | None
+) -> Predicted:
+    """What must be kept of a batch, which is at `places` among the block's distinct queries."""
+    if repeats:
+        places, copies = repeats.of(places)
+        found = found.take(copies)
+    held, places = job.validation.folds[fold], block.start + places
+    data = job.validation.queried(held)
+    by_row = score_each_row(job.validation, data, data.targets[held.queries[places]], found)
     if found.probabilities is not None and (stride := job.stride(fold)) > 1:
         found = Predictions(found.values, found.probabilities[:, places % stride == 0])
     return Predicted(places, found, by_row)

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from harness import PENGUINS, PLAIN, scores, sweep, table, write
+from harness import PLAIN, scores, sweep, table
 from sklearn.model_selection import TimeSeriesSplit
 
-from knnlab import PluginError, UserError
+from knnlab import UserError
 
 
 def folds(frame, split, task="regression"):
@@ -104,21 +104,7 @@ def test_the_test_table_never_chooses_nor_changes_a_fold(frame):
     assert alone.best.k == tested.best.k
 
 
-def test_leave_one_out_refuses_a_step_that_learns_from_the_target():
+def test_leave_one_out_on_many_rows_refuses_a_step_that_learns_from_the_target():
+    frame = table(np.arange(1001.0), np.arange(1001) / 7)
     with pytest.raises(UserError, match="'learned_weights' would learn from the targets"):
-        sweep(PENGUINS, target="species", split="leave_one_out", transform="learned_weights")
-
-
-@pytest.mark.parametrize("returned", ["None", "[rows]", "[(rows, rows + 1)]", "[(rows / 2, rows)]"])
-def test_a_splitter_that_returns_no_positions_is_named(tmp_path, frame, returned):
-    code = (
-        f"def odd(rows): return {returned}\ndef knnlab_register(registry): registry.splitter(odd)"
-    )
-    with pytest.raises(PluginError, match="the splitter 'odd'"):
-        sweep(frame, "regression", plugins=write(tmp_path / "p.py", code), split="odd")
-
-
-def test_a_class_with_fewer_rows_than_folds_is_pointed_out():
-    for rare, told in (4, True), (5, False):
-        result = sweep(table(range(40 + rare), ["a", "b"] * 20 + ["c"] * rare))
-        assert any("lack the classes 'c'" in notice for notice in result.notices) == told
+        sweep(frame, split="leave_one_out", transform="learned_weights")

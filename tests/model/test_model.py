@@ -119,7 +119,8 @@ def test_a_frames_labels_keep_their_type(tmp_path):
 
 
 def test_flags(penguins):
-    rows = pd.concat([TRAIN[:1]] * 5, ignore_index=True)
+    rows = pd.concat([TRAIN[:1]] * 6, ignore_index=True)
+    rows.loc[0, "body_mass_g"] += 1
     rows.loc[1, "island"] = "Atlantis"
     rows.loc[2, "bill_depth_mm"] = None
     rows.loc[3, "flipper_length_mm"] /= 10
@@ -130,6 +131,7 @@ def test_flags(penguins):
         "imputed: bill_depth_mm",
         "out of range: flipper_length_mm; neighbours far away",
         "neighbours far away",
+        "same as a training row",
     ]
     held_out = sweep(TRAIN, target="species").model.predict_frame(TEST.dropna())
     assert (held_out["flags"] != "").mean() < 0.02
@@ -196,7 +198,7 @@ def test_a_date_target_is_predicted_as_a_date():
 
 def test_a_gap_is_no_doubt_where_most_rows_have_one():
     frame = table(np.arange(20.0), np.arange(20) + 0.5).assign(note=["late"] * 2 + [None] * 18)
-    flags = sweep(frame).model.predict_frame(pd.DataFrame({"x0": [3, None], "note": [None] * 2}))
+    flags = sweep(frame).model.predict_frame(pd.DataFrame({"x0": [3.5, None], "note": [None] * 2}))
     assert flags["flags"].tolist() == ["", "imputed: x0"]
 
 
