@@ -86,11 +86,14 @@ class Plan(Validation):
 
     def title(self, index: int) -> str:
         """A configuration's name. That it has no transform or adjuster goes without saying."""
-        config, keys = self.grid[index], self.naming
-        absent = [
-            k for k in keys if k in ("transform", "adjust") and config.choices[k].plugin.default
-        ]
-        return " ".join(config.labels[key] for key in [k for k in keys if k not in absent] or keys)
+        choices, words = self.grid[index].choices, []
+        for key in self.naming:
+            step = choices[key]
+            if key == "encode.target" or key.startswith("encode.columns."):
+                words.append(f"{key.split('.', 2)[-1]}={step.label}")
+            elif not (key in ("adjust", "transform") and step.plugin.default):
+                words.append(step.label)
+        return " ".join(words) or "none"
 
     def resolved(self) -> dict[str, Any]:
         """The spec with every default filled in, as plain data that runs the same sweep."""

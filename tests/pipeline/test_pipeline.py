@@ -97,17 +97,20 @@ def test_cosine_sees_the_numbers_as_they_are_unless_an_encoder_is_named():
 
 def test_predicting_wide_encodings_takes_memory_by_bytes_and_not_by_rows():
     def rows(count):
-        codes = RANDOM.integers(0, 500, (count, 4))
-        return pd.DataFrame(codes, columns=list("abcd")).astype("category")
+        return pd.DataFrame(RANDOM.integers(0, 900, (count, 6)), columns=list("abcdef"))
 
-    train = rows(1200).assign(y=RANDOM.normal(size=1200))
-    types = dict.fromkeys("abcd", "category")
-    model, new = sweep(train, data={"types": types}, split="holdout").model, rows(30_000)
+    train, new = rows(3000).assign(y=RANDOM.normal(size=3000)), rows(20_000)
+    spec = {
+        "data": {"types": dict.fromkeys("abcdef", "category")},
+        "transform": {"select_best": {"columns": 1}},
+    }
+    model = sweep(train, split={"holdout": {"fraction": 0.01}}, **spec).model
+    model.predict(new[:2000])
     tracemalloc.start()
     model.predict(new)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 8 * len(new) * len(model.lead.encoding.columns) / 2
+    assert peak < 8 * len(new) * len(model.lead.encoding.columns) / 4
 
 
 def test_all_ties_on_a_coarse_table_give_each_cells_mean():

@@ -68,7 +68,9 @@ def test_an_edit_to_code_that_a_plugin_imports_is_noticed(tmp_path, installed):
 
 def test_a_result_opens_in_another_process_without_its_plugin_file(tmp_path):
     code = "def first(near): return near.targets[:, 0]\n"
-    plugin = write(tmp_path / "my.py", code + "def knnlab_register(r): r.aggregator(first)")
+    plugin = write(
+        tmp_path / "my.py", code + "def knnlab_register(registry): registry.aggregator(first)"
+    )
     result = knnlab.run(SPEC | {"plugins": plugin, "aggregator": "first"}, track=False)
     (tmp_path / "result").write_bytes(pickle.dumps(result))
     plugin.unlink()
@@ -105,7 +107,9 @@ def test_thousands_of_classes_cost_no_matrix_of_all_rows_and_classes():
 
 def test_a_plugin_that_exits_fails_only_its_configuration(tmp_path):
     code = "import sys\ndef leave(near): sys.exit(0)\n"
-    plugin = write(tmp_path / "my.py", code + "def knnlab_register(r): r.aggregator(leave)")
+    plugin = write(
+        tmp_path / "my.py", code + "def knnlab_register(registry): registry.aggregator(leave)"
+    )
     result = knnlab.run(SPEC | {"plugins": plugin, "aggregator": ["leave", "mean"]}, track=False)
     assert "SystemExit" in result.failures[0].error
     assert result.best.config["aggregator"] == "mean"
