@@ -40,6 +40,11 @@ class Address:
         return url.render_as_string()
 
     @property
+    def shareable(self) -> str:
+        """The URI without its user and secrets, for a command that others may read."""
+        return embedded(self.file).uri if self.file else self.shown
+
+    @property
     def home(self) -> Path:
         """The folder that holds `mlruns/`, and from which specs' paths are told."""
         return self.file.parent if self.file else Path.cwd()

@@ -13,10 +13,11 @@ from knnlab import pointer, shell
 from knnlab.errors import UserError
 from knnlab.pointer import Winner
 from knnlab.spec.document import Document
+from knnlab.tracking import tags
 from knnlab.tracking.address import Address, local_folder, locate, locate_registry
 from knnlab.tracking.failures import StoreError
-from knnlab.tracking.layout import ALONE, KEY, ROWS, SCORES, spec_place
-from knnlab.tracking.models import PLACE, SETTINGS, WON_AT, models_of
+from knnlab.tracking.layout import SCORES
+from knnlab.tracking.names import spec_place
 from knnlab.tracking.quiet import quietly
 from knnlab.tracking.store import Store, open_store, pages
 from knnlab.tune.plan import digest
@@ -52,19 +53,16 @@ def latest_winner(store: Store, experiment_name: str, spec: Document) -> Winner:
     with store.working() as client:
         found = pages(client.search_logged_models, [experiment.experiment_id]) if experiment else ()
         models = _latest_first(found)
-        own = [model for model in models if model.tags[PLACE] == place]
-        moved = [
-            model
-            for model in models
-            if model.tags[SETTINGS] == settings and not (address.home / model.tags[PLACE]).exists()
-        ]
+        own = [model for model in models if model.tags[tags.SPEC_PLACE] == place]
+        alike = [model for model in models if model.tags[tags.SPEC_DIGEST] == settings]
+        moved = [model for model in alike if _is_gone(model.tags[tags.SPEC_PLACE], address)]
         model = next((model for model in own or moved if _is_active(store, model)), None)
     if model is None:
         raise _no_winner(path, address, None if own or not models else models[0])
-    notice = None
+    notice, source = None, model.tags[tags.SPEC_PLACE]
     if not own:
-        notice = f"{path} has no winner. Using that of {model.tags[PLACE]}, which read alike."
-    elif model.tags[SETTINGS] != settings:
+        notice = f"{path} has no winner. Using that of {source}, which read alike."
+    elif model.tags[tags.SPEC_DIGEST] != settings:
         notice = f"The latest winner of {path.name} ran with --set, or before the file was edited."
     folder = store.folder(model.artifact_location)
     winner = Winner(model.model_uri, str(folder) if folder else None, notice)
@@ -134,21 +132,21 @@ def _model_of_run(store: Store, run_id: str, scratch: Path) -> Found:
     """Only winners hold a copy of the training rows. The other runs borrow theirs."""
     with store.working() as client:
         run = client.get_run(run_id)
-        own = _latest_first(models_of(store, run))
-    tags = run.data.tags
+        own = _latest_first(store.models_of(run))
+    marks = run.data.tags
     if own:
         uri = own[0].model_uri
-    elif KEY not in tags:
+    elif tags.KEY not in marks:
         raise UserError(f"the run {run_id} is not one of knnlab's.")
     elif "k" not in run.data.metrics:
         raise UserError(f"the run {run_id} has no score, and so no k to predict with.")
-    elif ROWS not in tags:
+    elif tags.ROWS not in marks:
         raise UserError(
             f"the run {run_id} names no winner whose rows it could use. If its sweep was stopped, "
-            f"`--resume` it. Or add this to `knnlab run`: {tags[ALONE]}"
+            f"`--resume` it. Or add this to `knnlab run`: {marks.get(tags.ALONE, '')}"
         )
     else:
-        uri = tags[ROWS]
+        uri = marks[tags.ROWS]
     try:
         folder = _download(store, uri, scratch)
     except StoreError as error:
@@ -162,8 +160,8 @@ def _model_of_run(store: Store, run_id: str, scratch: Path) -> Found:
 
 
 def _latest_first(models: Iterable[LoggedModel]) -> list[LoggedModel]:
-    winners = [model for model in models if WON_AT in model.tags]
-    return sorted(winners, key=lambda model: -int(model.tags[WON_AT]))
+    winners = [model for model in models if tags.WON_AT in model.tags]
+    return sorted(winners, key=lambda model: -int(model.tags[tags.WON_AT]))
 
 
 def _no_winner(spec: Path, address: Address, other: LoggedModel | None) -> UserError:
@@ -171,11 +169,16 @@ def _no_winner(spec: Path, address: Address, other: LoggedModel | None) -> UserE
     message = f"{spec} has no winner in {address.shown}. Run `{command}` first"
     if other is None:
         return UserError(f"{message}, with --resume if its winner's model was deleted.")
-    source = other.tags[PLACE] or "a spec given in Python"
+    source = other.tags[tags.SPEC_PLACE] or "a spec given in Python"
     return UserError(
         f"{message}. Its experiment's latest winner comes from {source}; "
         f"to use that one, give {other.model_uri}."
     )
+
+
+def _is_gone(place: str, address: Address) -> bool:
+    """Whether a spec was renamed, or is on another machine."""
+    return not (address.home / place).exists()
 
 
 def _is_active(store: Store, model: LoggedModel) -> bool:

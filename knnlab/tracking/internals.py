@@ -19,7 +19,10 @@ from typing import Any
 from mlflow import MlflowClient
 from mlflow.entities import Experiment
 
-from knnlab.tracking.address import LOCK_WAIT, Address, folder_uri
+from knnlab import shell
+from knnlab.errors import UserError
+from knnlab.tracking import tags
+from knnlab.tracking.address import LOCK_WAIT, Address, embedded, folder_uri, local_folder
 
 _PATH_COLUMNS = [  # where MLflow keeps absolute paths
     ("experiments", "artifact_location"),
@@ -63,19 +66,26 @@ def follow_move(address: Address) -> None:
 
     knnlab reads a moved store without this, so a read-only copy works.
     """
-    with suppress(sqlite3.Error):
+    with suppress(sqlite3.Error, UserError):
         connection = sqlite3.connect(str(address.file), timeout=LOCK_WAIT)
         with closing(connection), connection:
             locations = connection.execute("SELECT artifact_location FROM experiments").fetchall()
             for (old,) in locations:
                 if old and (new := address.present_location(old)) != old:
-                    for table, column in _PATH_COLUMNS:
-                        update = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"
-                        connection.execute(update, (old, new))
+                    _replace_location(connection, address, old, new)
     with suppress(ImportError, AttributeError):
         from mlflow.tracking._tracking_service.utils import _artifact_repos_cache
 
         _artifact_repos_cache.clear()  # where this process last saw each run's files
+
+
+def _replace_location(connection: sqlite3.Connection, address: Address, old: str, new: str) -> None:
+    for table, column in _PATH_COLUMNS:
+        connection.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (old, new))
+    if address.file and (folder := local_folder(old)):  # the command on each run's page names it
+        uris = embedded(folder.parents[1] / address.file.name).shareable, address.shareable
+        update = "UPDATE tags SET value = replace(value, ?, ?) WHERE key = ?"
+        connection.execute(update, (*map(shell.command, uris), tags.NOTE))
 
 
 def lean_application(address: Address) -> Any | None:

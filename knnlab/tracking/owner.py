@@ -6,9 +6,8 @@ import time
 
 from mlflow.entities import Run
 
-from knnlab.tracking.layout import SWEEP
+from knnlab.tracking.tags import OWNER, SWEEP
 
-OWNER = "knnlab.process"
 # Seconds. A run is open only while it is written, so another machine's is dead after this long.
 _ABANDONED = 3600
 _CLOCK_SLACK = 5  # seconds by which a process's recorded start may be off
@@ -17,6 +16,7 @@ live_sweeps: set[str] = set()  # of this process, which in a notebook outlives t
 
 
 def signature() -> str:
+    """This process, as a run's tag names it."""
     return f"{os.getpid()}@{socket.gethostname()}"
 
 

@@ -17,7 +17,7 @@ from knnlab.errors import UserError
 from knnlab.notices import notice
 from knnlab.tracking import internals, views
 from knnlab.tracking.address import UI_PORT, Address, folder_uri
-from knnlab.tracking.layout import spec_place
+from knnlab.tracking.names import spec_place
 from knnlab.tracking.quiet import quietly
 from knnlab.tracking.store import open_store, pages
 
@@ -30,7 +30,8 @@ def landing(address: Address, name: str | None, spec: Path | None) -> str:
         among = [experiment] if name else list(pages(client.search_experiments))
     found = views.latest(filter(None, among), spec_place(spec, address.file) if spec else None)
     if found:
-        return views.leaderboard("", *found)
+        experiment, key = found
+        return "/" + views.Pages.of(store, experiment).view(key)
     if spec:
         command = shell.command("knnlab", "run", spec)
         raise UserError(f"{spec} has no sweep in {address.shown}. Run `{command}` first.")

@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,11 +14,10 @@ from typing import Any
 import mlflow
 from mlflow import MlflowClient
 from mlflow.artifacts import download_artifacts
-from mlflow.entities import Experiment, Metric, Param, Run, RunTag
+from mlflow.entities import Experiment, LoggedModel, Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
 from packaging.version import Version
 
-from knnlab import __version__
 from knnlab.errors import UserError
 from knnlab.tracking import database, internals
 from knnlab.tracking.address import Address, local_folder
@@ -26,6 +25,7 @@ from knnlab.tracking.failures import StoreError, translate_errors
 from knnlab.tracking.quiet import quietly
 
 PATIENCE = 8  # seconds in which a store must give its first answer
+_KIND = "mlflow.experimentKind"
 _BUSY = 429, 502, 503, 504  # HTTP statuses that may pass in a moment
 _SENDS_FILES_ASTRAY = Version(mlflow.__version__) < Version("3.19")
 
@@ -80,7 +80,7 @@ class Store:
     def experiment(self, name: str) -> Experiment:
         """Find or make the experiment, and check that this user may write to it."""
         address = self.address
-        tags = {"mlflow.experimentKind": "custom_model_development"}
+        tags = {_KIND: "custom_model_development"}
         with self.working() as client:
             create = partial(client.create_experiment, name, address.new_location(), tags)
             found: Experiment = retry(
@@ -92,9 +92,27 @@ class Store:
                 "server, which holds its files. Give that server as --tracking-uri, or give the "
                 "spec another `name:`."
             )
-        with self.working() as client:
-            retry(client.set_experiment_tag, found.experiment_id, "knnlab.version", __version__)
+        with self.working() as client:  # a write that changes nothing
+            retry(client.set_experiment_tag, found.experiment_id, _KIND, (tags | found.tags)[_KIND])
         return found
+
+    def workspace_of(self, experiment: Experiment) -> str | None:
+        """Its workspace, if the server has workspaces."""
+        if name := getattr(experiment, "workspace", None):
+            with suppress(StoreError), self.working(MLFLOW_HTTP_REQUEST_MAX_RETRIES="0") as client:
+                return str(client.get_workspace(name).name)
+        return None
+
+    def search_runs(self, experiment_id: str, *conditions: str) -> list[Run]:
+        """The runs that meet all the conditions, newest first."""
+        with self.working() as client:
+            return list(pages(client.search_runs, [experiment_id], " AND ".join(conditions)))
+
+    def models_of(self, run: Run) -> list[LoggedModel]:
+        """The models that a run has logged, without those that the user has deleted."""
+        condition = f"source_run_id = '{run.info.run_id}'"
+        with self.working() as client:
+            return list(pages(client.search_logged_models, [run.info.experiment_id], condition))
 
     def folder(self, location: str) -> Path | None:
         """The folder of an artifact location, if it is on this machine."""

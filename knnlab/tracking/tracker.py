@@ -1,24 +1,24 @@
-"""Track one sweep: record each configuration, ride out a store's absence, crown the winner."""
+"""Log one sweep: each result as it ends, then the winner. The store may be away for a while."""
 
 import shutil
 import time
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from mlflow.utils.file_utils import local_file_uri_to_path
+from mlflow.entities import Experiment
 
 from knnlab.errors import UserError, count
 from knnlab.notices import notice
-from knnlab.outputs import MODEL, REPORT, RESULTS, SPEC
-from knnlab.tracking import owner, views
+from knnlab.outputs import REPORT
+from knnlab.tracking import finding, internals, owner, views, winner
 from knnlab.tracking.address import locate
 from knnlab.tracking.failures import StoreError
-from knnlab.tracking.layout import Layout, spec_place
-from knnlab.tracking.models import log_model
+from knnlab.tracking.layout import Entry, Layout
+from knnlab.tracking.names import spec_place
 from knnlab.tracking.runs import Runs
 from knnlab.tracking.store import Store, open_experiment
+from knnlab.tracking.sweeps import Sweep
 from knnlab.tune.checkpoints import Checkpoints, local_folder
 from knnlab.tune.cv_result import CVResult
 from knnlab.tune.plan import Plan
@@ -29,28 +29,31 @@ _PAUSE = 10  # a store that failed is left alone for this many times as long as 
 
 @contextmanager
 def tracking(plan: Plan, uri: str | None) -> Iterator["Tracker"]:
-    tracker = Tracker(plan, open_experiment(locate(uri), plan.spec.name)[0])
-    owner.live_sweeps.add(tracker.sweep)
+    """Open the store, or raise a `UserError` if it could not take this sweep."""
+    tracker = Tracker(plan, *open_experiment(locate(uri), plan.spec.name))
+    owner.live_sweeps.add(tracker.sweep.id)
     try:
         yield tracker
     finally:
-        owner.live_sweeps.discard(tracker.sweep)
-        tracker.leave()
+        owner.live_sweeps.discard(tracker.sweep.id)
+        tracker.close()
 
 
 class Tracker:
-    def __init__(self, plan: Plan, store: Store) -> None:
-        self.plan, self.store = plan, store
-        self.sweep = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}"
-        self.layout = Layout(plan, self.sweep)
-        file = store.address.file
-        self.home = file.parent if file else Path.cwd()
+    """Its user calls `resume` if wanted, `record` for each result, `record_winner` and `finish`."""
+
+    def __init__(self, plan: Plan, store: Store, experiment: Experiment) -> None:
+        self.plan, self.store, self.experiment_id = plan, store, experiment.experiment_id
+        self.home = store.address.home
         self.checkpoints = Checkpoints(self.home)
-        if not file:
-            _prepare(self.home)
-        self.experiment_id: str = store.experiment(plan.spec.name).experiment_id
+        if not store.address.file:
+            _check_writable(self.home)
+        number = len(list(internals.leaderboards(experiment))) + 1
+        self.sweep = Sweep.start(plan, number, winner.earlier_winners(store, self.experiment_id))
+        self.layout = Layout(plan, self.sweep)
         self.runs = Runs(store, self.layout, self.experiment_id)
-        self._waiting: list[CVResult] = []  # not in the store yet
+        self.pages = views.Pages.of(store, experiment)
+        self._waiting: list[Entry] = []  # not in the store yet
         self._failure: StoreError | None = None
         self._next_try = 0.0
         self._has_view = False
@@ -62,15 +65,14 @@ class Tracker:
 
     def record(self, result: CVResult) -> None:
         if result.index not in self.runs.ids:
-            self._waiting.append(result)
+            self._waiting.append(self.layout.entry(result))
         if time.monotonic() >= self._next_try:
             self._deliver()
 
     def record_winner(self, result: Result) -> dict[int, str]:
         """Record a winner that is no configuration of the grid. Returns every run's id."""
-        self.layout.result = result
         if self.plan.refines:
-            self._waiting.append(result.winner.result)
+            self._waiting.append(self.layout.refined_entry(result))
         self._deliver()
         return dict(self.runs.ids)
 
@@ -85,11 +87,11 @@ class Tracker:
             result.undelivered = self._undelivered(self._failure)
         if not result.report:
             with suppress(OSError):
-                copy = local_folder(self.home) / f"report-{self.sweep}.html"
+                copy = local_folder(self.home) / f"report-{self.sweep.id}.html"
                 result.report = str(shutil.copyfile(folder / REPORT, copy))
 
-    def leave(self) -> None:
-        """If the sweep was stopped in the middle of a write, close that run."""
+    def close(self) -> None:
+        """If the sweep was stopped in the middle of a write, remove that run."""
         if self._waiting and not self._failure:
             with suppress(StoreError):
                 self.store.ping()
@@ -107,7 +109,7 @@ class Tracker:
                 self._waiting.pop(0)
                 start = time.monotonic()
             if not self._has_view:  # so that a sweep can be watched while it runs
-                self._save_views(ranked=False)
+                self._save_leaderboard(ranked=False)
                 self._has_view = True
         except StoreError as error:
             self._next_try = start + _PAUSE * (time.monotonic() - start)
@@ -120,28 +122,37 @@ class Tracker:
             self._failure = error
 
     def _log_winner(self, result: Result, folder: Path) -> None:
-        winner, address = result.winner, self.store.address
-        run_id, spec = self.runs.ids[winner.result.index], self.plan.experiment.document
-        params = self.layout.params(winner.result.index) | {"k": str(winner.k)}
-        result.model_uri = log_model(self.store, run_id, result.model, folder / MODEL, spec, params)
-        with self.store.working() as client:
-            for name in SPEC, REPORT, RESULTS:
-                client.log_artifact(run_id, str(folder / name))
-            location = client.get_run(run_id).info.artifact_uri
-        self.runs.rank(result.leaderboard, result.model_uri)
-        self._save_views(ranked=True)
-        if address.site:
-            result.links = views.links(address.site, self.experiment_id, self.sweep)
-        if not result.report and address.file and location.startswith(("file:", "/")):
-            result.report = str(Path(local_file_uri_to_path(location), REPORT))
+        store, site, sweep = self.store, self.store.address.site, self.sweep
+        with store.working() as client:
+            run = client.get_run(self.runs.ids[result.winner.result.index])
+        result.model_uri = winner.log_model(store, self.layout, run, result, folder)
+        report = winner.log_files(store, sweep, run, folder)
+        link = self.pages.file(run.info.run_id, report) if site else None
+        self.runs.rank(
+            result.leaderboard, result.model_uri, winner.winner_tags(sweep, run, result, link)
+        )
+        self._save_leaderboard(ranked=True)
+        every = winner.earlier_winners(store, self.experiment_id)
+        views.save(store, self.experiment_id, views.winners(self.layout, every))
+        if site:
+            result.links = {
+                "leaderboard": f"{site}/{self.pages.view(sweep.id)}",
+                "charts": f"{site}/{self.pages.view(sweep.id, compareRunsMode='CHART')}",
+            }
+        if store.address.file:
+            if not result.report and (files := store.folder(run.info.artifact_uri)):
+                result.report = str(files / report)
+            if (spec := self.plan.experiment.document).path:
+                with suppress(UserError):  # looking the winner up leaves a pointer to it
+                    finding.latest_winner(store, self.plan.spec.name, spec)
 
-    def _save_views(self, ranked: bool) -> None:
-        path = self.plan.experiment.document.path
-        place = spec_place(path, self.store.address.file) if path else ""
-        views.save(self.store, self.experiment_id, self.layout, place, ranked)
+    def _save_leaderboard(self, ranked: bool) -> None:
+        place = spec_place(self.plan.experiment.document.path, self.store.address.file)
+        view = views.leaderboard(self.layout, place, ranked)
+        views.save(self.store, self.experiment_id, {self.sweep.id: view})
 
     def _undelivered(self, failure: StoreError) -> str:
-        lost = sum(outcome.index in self.checkpoints.unsaved for outcome in self._waiting)
+        lost = sum(entry.result.index in self.checkpoints.unsaved for entry in self._waiting)
         state = "No score is lost"
         if lost:
             state = f"{count(lost, 'configuration')} could not be kept and will be computed again"
@@ -152,7 +163,7 @@ class Tracker:
         )
 
 
-def _prepare(home: Path) -> None:
+def _check_writable(home: Path) -> None:
     try:
         local_folder(home)
     except OSError as error:

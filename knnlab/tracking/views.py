@@ -1,109 +1,143 @@
-"""Saved views, which make MLflow's runs table a leaderboard, and the links to them.
+"""The views that make MLflow's table of runs a leaderboard, and the links to them."""
 
-The format of a view is internal to MLflow's UI. A browser test guards it.
-"""
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from urllib.parse import urlencode
 
-import json
-import time
-from collections.abc import Iterable
-from typing import Any
+from mlflow.entities import Experiment, Run
 
-from mlflow.entities import Experiment
-
-from knnlab.tracking.layout import SWEEP, WINNER, Layout
+from knnlab.notices import notice
+from knnlab.tracking import internals, tags
+from knnlab.tracking.failures import StoreError
+from knnlab.tracking.internals import View
+from knnlab.tracking.layout import Layout
+from knnlab.tracking.names import cut
 from knnlab.tracking.store import Store, retry
+from knnlab.tracking.sweeps import differing, judged_by
 
-_VIEW = "mlflow.sharedViewState."
-_WINNERS = "winners"
 _DATASET = "attributes.`Dataset`"
-_COLUMNS = 12  # of scores, and of choices: a view must fit in one tag
+_SCORE_WIDTH = 90  # pixels
 
 
-def save(store: Store, experiment_id: str, layout: Layout, spec: str, ranked: bool) -> None:
-    """Until the sweep is `ranked`, its view goes by score."""
-    plan = layout.plan
-    scores = {f"metrics.`{key}`": _width(key, "0" * 9) for key in layout.headline[:_COLUMNS]}
-    scores["metrics.`k`"] = _width(str(plan.spec.k[-1]))
-    choices = {
-        f"params.`{layout.choices[key]}`": _width(key, *(c.labels[key] for c in plan.grid))
-        for key in plan.naming[:_COLUMNS]
-    }
-    score = next(iter(scores))
-    rank = f"tags.`{layout.rank}`"
-    columns = dict.fromkeys([score, "metrics.`k`"], 0) | choices | scores
-    board = _table({rank: _width("00 level with 1st")} | columns) | {
-        "searchFilter": f"{rank} != '' AND attributes.status != 'KILLED'",
-        "orderByKey": rank if ranked else score,
-        "orderByAsc": ranked or plan.sign < 0,
-        "runsHiddenMode": "FIRST_10_RUNS",  # in charts
-    }
-    if len(plan.spec.k) > 1:
-        board |= _curves_first(layout)
-    views: dict[str, dict[str, Any]] = {
-        layout.sweep: {"name": f"Sweep {layout.sweep}", "spec": spec, "state": board}
-    }
+@dataclass(frozen=True)
+class Pages:
+    """The addresses of one experiment's pages, from the `#` on."""
+
+    experiment_id: str
+    workspace: str | None = None
+    has_runs_tab: bool = True  # before MLflow 3.2, the runs are on the experiment's own page
+
+    @classmethod
+    def of(cls, store: Store, experiment: Experiment) -> "Pages":
+        if not store.address.is_server:
+            return cls(experiment.experiment_id)
+        with store.working():
+            version = internals.server_version(store.address)
+        has_runs_tab = version is None or version >= (3, 2)
+        return cls(experiment.experiment_id, store.workspace_of(experiment), has_runs_tab)
+
+    def view(self, key: str, **more: str) -> str:
+        tab = "/runs" if self.has_runs_tab else ""
+        return self._page(tab, workflowType="machine_learning", viewStateShareKey=key, **more)
+
+    def file(self, run_id: str, path: str) -> str:
+        return self._page(f"/runs/{run_id}/artifacts/{path}")
+
+    def _page(self, path: str, **query: str) -> str:
+        if self.workspace:
+            query["workspace"] = self.workspace
+        return f"#/experiments/{self.experiment_id}{path}?{urlencode(query)}".removesuffix("?")
+
+
+def save(store: Store, experiment_id: str, views: Mapping[str, View]) -> None:
+    """Save views by their keys. If the store is up but refuses one, only that view is lost."""
+    for key, view in views.items():
+        try:
+            with store.working() as client:
+                retry(client.set_experiment_tag, experiment_id, *internals.view_tag(key, view))
+        except StoreError as error:
+            store.ping()
+            notice(f"MLflow did not save the view {view.name!r}: {error.cause}.")
+
+
+def leaderboard(layout: Layout, spec_place: str, ranked: bool) -> View:
+    """A sweep's runs. Until it is `ranked`, they go by their score."""
+    plan, rank = layout.plan, f"tags.`{layout.rank}`"
+    first, *others = (f"metrics.`{key}`" for key in layout.headline)
+    columns = {rank: width("00 level with 1st")}
     if ranked:
-        sweep = f"tags.`{SWEEP}`"
-        winners = board | _table({sweep: _width(layout.sweep)} | columns | {_DATASET: 250})
-        winners |= {"searchFilter": f"tags.`{WINNER}` = 'true'"}
-        winners |= {"orderByKey": sweep, "orderByAsc": False}
-        views[_WINNERS] = {"name": "Winners of all sweeps", "state": winners}
-    with store.working() as client:
-        for key, view in views.items():
-            state = json.dumps(view["state"], ensure_ascii=False)
-            view |= {"createdAt": int(time.time() * 1000), "state": state}
-            tag = json.dumps(view, ensure_ascii=False)
-            retry(client.set_experiment_tag, experiment_id, _VIEW + key, tag)
+        columns |= _score_columns(f"metrics.`{layout.score('expected')}`")
+    columns |= _score_columns(first) | {"metrics.`k`": width(f"{plan.spec.k[-1]}00")}
+    params = [layout.choice_params(config.labels) for config in plan.grid]
+    for choice in plan.naming[:12]:
+        key = params[0][choice][0]
+        columns[f"params.`{key}`"] = width(key, *(own[choice][1] for own in params))
+    columns |= _score_columns(*(key for key in others if key not in columns))
+    return View(
+        layout.sweep.name,
+        f"{rank} != '' AND attributes.status != 'KILLED'",
+        order_by=rank if ranked else first,
+        ascending=ranked or plan.sign < 0,
+        columns=columns,
+        curve=layout.curve(plan.part) if len(plan.spec.k) > 1 else None,
+        spec=spec_place,
+    )
 
 
-def _table(widths: dict[str, int]) -> dict[str, Any]:
-    return {"selectedColumns": [*widths], "columnOrder": [*widths], "columnWidths": widths}
+def winners(layout: Layout, runs: Sequence[Run]) -> dict[str, View]:
+    """A list of all sweeps' winners, and a ranking of those that compare with this sweep's.
+
+    The list is in order of time and gives each score in words, since scores from other splits,
+    scorers or targets do not belong in one column of numbers.
+    """
+    plan, basis = layout.plan, layout.sweep.basis
+    alike = [run for run in runs if run.data.tags.get(tags.BASIS) == basis]
+    expected, own = (f"metrics.`{layout.score(part)}`" for part in ("expected", plan.part))
+    everything = View(
+        "Winners of all sweeps",
+        f"tags.`{tags.WON}` != ''",
+        order_by="attributes.start_time",
+        ascending=False,
+        columns=_tag_columns(runs, tags.WON, tags.SCORE) | _differences(runs),
+    )
+    comparable = View(
+        cut(f"Winners by {judged_by(plan)}, for {plan.train.target.name} ({basis[:4]})", 120),
+        f"tags.`{tags.BASIS}` = '{basis}'",
+        order_by=expected,
+        ascending=plan.sign < 0,
+        columns=_tag_columns(alike, tags.WON) | _score_columns(expected, own) | _differences(alike),
+    )
+    return {"winners": everything, f"winners-{basis}": comparable}
 
 
-def _width(*texts: str) -> int:
-    """In pixels."""
+def latest(experiments: Iterable[Experiment], spec: str | None) -> tuple[Experiment, str] | None:
+    """The experiment and the key of the leaderboard that was saved last, for `spec` if any was."""
+    found = [
+        ((place == spec, time), experiment, key)
+        for experiment in experiments
+        for key, place, time in internals.leaderboards(experiment)
+    ]
+    return max(found, key=lambda board: board[0])[1:] if found else None
+
+
+def width(*texts: str) -> int:
+    """That of a column with these cells, in pixels."""
     return min(7 * max(map(len, texts)) + 26, 260)
 
 
-def _curves_first(layout: Layout) -> dict[str, Any]:
-    """The choosing score's curves at full width. The UI adds its own charts below."""
-    section = {"uuid": "choice", "name": "The score against k", "columns": 1, "cardHeight": 400}
-    chart = {
-        "uuid": "curves",
-        "type": "LINE",
-        "metricSectionId": section["uuid"],
-        "metricKey": layout.curve(layout.plan.part),
-        "xAxisKey": "step",
-        "scaleType": "linear",
-        "xAxisScaleType": "linear",
-        "lineSmoothness": 0,
-        "displayPoints": True,
-    }
-    return {
-        "compareRunCharts": [chart],
-        "compareRunSections": [section | {"display": True, "isReordered": True}],
-        "isAccordionReordered": True,
-    }
+def _score_columns(*columns: str) -> dict[str, int]:
+    return {column: max(width(column.split("`")[1]), _SCORE_WIDTH) for column in columns}
 
 
-def links(site: str, experiment_id: str, sweep: str) -> dict[str, str]:
-    return {
-        "leaderboard": leaderboard(site, experiment_id, sweep),
-        "charts": leaderboard(site, experiment_id, sweep) + "&compareRunsMode=CHART",
-    }
+def _tag_columns(runs: Sequence[Run], *keys: str) -> dict[str, int]:
+    return {f"tags.`{k}`": width(k, *(run.data.tags.get(k, "") for run in runs)) for k in keys}
 
 
-def leaderboard(site: str, experiment_id: str, sweep: str) -> str:
-    page = f"{site}/#/experiments/{experiment_id}/runs"
-    return f"{page}?workflowType=machine_learning&viewStateShareKey={sweep}"
-
-
-def latest(experiments: Iterable[Experiment], spec: str | None) -> tuple[str, str] | None:
-    """The experiment's id and the sweep that ran last, from `spec` if any did."""
-    found = [
-        (view["spec"] == spec, view["createdAt"], experiment.experiment_id, key[len(_VIEW) :])
-        for experiment in experiments
-        for key, text in experiment.tags.items()
-        if key.startswith(_VIEW) and '"spec":' in text and "spec" in (view := json.loads(text))
-    ]
-    return max(found)[2:] if found else None
+def _differences(runs: Sequence[Run]) -> dict[str, int]:
+    """A column for each param on which the runs differ, and for their tables if those do."""
+    params = [run.data.params for run in runs]
+    keys = [key for key in differing(params) if not key.startswith("member_")]
+    columns = {f"params.`{key}`": width(key, *(own.get(key, "") for own in params)) for key in keys}
+    if len({run.data.tags.get(tags.DATA) for run in runs}) > 1:
+        columns[_DATASET] = 250
+    return columns

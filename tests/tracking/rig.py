@@ -78,24 +78,38 @@ def runs(status=None, uri=None, name="exp"):
     return [run for run in found if status in (None, run.info.status)]
 
 
+def views(uri=None, name="exp"):
+    """The experiment's saved views, by key."""
+    tags, prefix = client(uri).get_experiment_by_name(name).tags, "mlflow.sharedViewState."
+    return {k.removeprefix(prefix): json.loads(v) for k, v in tags.items() if k.startswith(prefix)}
+
+
+def shown_by(view, uri=None, name="exp"):
+    """The runs that a saved view selects, in its order."""
+    mlflow, state = client(uri), json.loads(view["state"])
+    order = f"{state['orderByKey']} {'ASC' if state['orderByAsc'] else 'DESC'}"
+    experiment = mlflow.get_experiment_by_name(name)
+    return mlflow.search_runs([experiment.experiment_id], state["searchFilter"], order_by=[order])
+
+
+def sweep_id(result):
+    return parse_qs(result.links["leaderboard"].partition("?")[2])["viewStateShareKey"][0]
+
+
 def leaderboard(result, uri=None):
     """(run's id, rank) for each row that the result's saved view selects, in its order."""
-    mlflow = client(uri)
-    key = parse_qs(result.links["leaderboard"].partition("?")[2])["viewStateShareKey"][0]
-    experiment = mlflow.get_experiment_by_name(result.plan.spec.name)
-    view = json.loads(json.loads(experiment.tags[f"mlflow.sharedViewState.{key}"])["state"])
-    order = f"{view['orderByKey']} {'ASC' if view['orderByAsc'] else 'DESC'}"
-    found = mlflow.search_runs([experiment.experiment_id], view["searchFilter"], order_by=[order])
+    key, name = sweep_id(result), result.plan.spec.name
+    found = shown_by(views(uri, name)[key], uri, name)
     return [(run.info.run_id, run.data.tags[f"rank.{key}"]) for run in found]
 
 
 def assert_whole(result, uri=None):
-    """Every configuration is on the leaderboard, in the standings' order, under one winner."""
+    """Every configuration is on the leaderboard, in order, under one winner."""
     rows = leaderboard(result, uri)
     assert [run_id for run_id, _ in rows] == [
         result.run_ids[standing.result.index] for standing in result.leaderboard
     ]
-    assert len(rows) == len(result.plan.grid)
+    assert len(rows) == len(result.plan.grid) + result.plan.refines
     assert ["winner" in rank for _, rank in rows] == [True] + [False] * (len(rows) - 1)
     marks = [client(uri).get_run(run_id).data.tags["knnlab.winner"] for run_id, _ in rows]
     assert marks == ["true"] + ["false"] * (len(rows) - 1)

@@ -1,25 +1,29 @@
 """The winner as an MLflow model, and finding a spec's winner."""
 
+import gc
 import json
 import os
 import shlex
 import shutil
+import sqlite3
 import sys
 import urllib.error
+from contextlib import closing
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import pytest
-from harness import write
+from harness import command, write
 from tracking import rig
-from tracking.rig import client, project
+from tracking.rig import SMALL, client, project
 
 import knnlab
 from knnlab import UserError
+from knnlab.model import saved
 from knnlab.notices import collecting
 from knnlab.tracking.finding import fetch
 
-SMALL = {"distance": "euclidean", "aggregator": "mean"}
 PLUGIN = """
     def mine(near):
         return near.targets.mean(axis=1) + {shift}
@@ -183,8 +187,8 @@ def test_every_run_predicts_as_it_would_if_it_had_won(here):
         assert found == alone.model.predict(new).tolist()
         answers.add(tuple(found))
     assert len(answers) > 2
-    with pytest.raises(UserError, match="only the winner"):
-        knnlab.load(run_id).predict_frame(new, interval=0.5)
+    intervals = knnlab.load(run_id).predict_frame(new, interval=0.5)
+    pd.testing.assert_frame_equal(intervals, alone.model.predict_frame(new, interval=0.5))
 
 
 def test_a_reused_run_borrows_the_rows_of_its_latest_sweep(here):
@@ -208,3 +212,69 @@ def test_a_run_of_an_unfinished_sweep_says_how_to_get_its_model(here):
     [run, _] = client().search_runs([client().get_experiment_by_name("exp").experiment_id])
     with pytest.raises(UserError, match=r"--resume.* --set distance=euclidean"):
         knnlab.load(run.info.run_id)
+
+
+def model_folder(result):
+    return fetch(result.model_uri, None, Path("unused")).folder
+
+
+def empty_its_arrays(result):
+    next(model_folder(result).rglob("arrays.npz")).write_bytes(b"")
+
+
+def remove_its_files(result):
+    shutil.rmtree(model_folder(result))
+
+
+def delete_it(result):
+    client().delete_logged_model(result.model_uri.removeprefix("models:/"))
+
+
+@pytest.mark.parametrize("spoil", [empty_its_arrays, remove_its_files, delete_it])
+def test_a_lost_model_is_named_as_the_cause_and_made_again(here, spoil):
+    first = knnlab.run(spec := project(here))
+    loser = first.run_ids[first.leaderboard[-1].result.index]
+    expected = {name: list(knnlab.load(name).predict(NEW)) for name in (spec, loser)}
+    spoil(first)
+    for name in spec, loser:
+        with pytest.raises(UserError, match=r"winner.*--resume") as caught:
+            knnlab.load(name)
+        assert "URI" not in str(caught.value)
+    assert knnlab.run(spec, resume=True).run_ids == first.run_ids
+    assert {name: list(knnlab.load(name).predict(NEW)) for name in expected} == expected
+
+
+def predict_imports_mlflow(spec, *options):
+    done = command("predict", spec, "test.csv", *options, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert len(done.stdout.splitlines()) == 21
+    return "mlflow" in {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+
+
+def test_predicting_needs_mlflow_only_once_after_the_store_has_changed(here):
+    result = knnlab.run(spec := project(here, **SMALL))
+    assert not predict_imports_mlflow(spec)
+    client().set_tag(result.best.run_id, "seen", "yes")
+    assert predict_imports_mlflow(spec)
+    assert not predict_imports_mlflow(spec, "--tracking-uri", "sqlite:///mlflow.db")
+
+
+def test_a_pointer_is_not_trusted_while_the_store_keeps_a_write_ahead_log(here):
+    with closing(sqlite3.connect("mlflow.db")) as database:  # whose changes stay in the log
+        database.execute("PRAGMA journal_mode = WAL")
+        database.execute("SELECT * FROM runs").fetchall()
+        knnlab.run(spec := project(here, **SMALL, k=1))
+        later = knnlab.run(spec, overrides=["k=3"])
+        assert knnlab.load(spec).recipe.lead.k == 3
+        client().delete_run(later.best.run_id)
+        assert knnlab.load(spec).recipe.lead.k == 1
+
+
+def test_a_local_model_is_mapped_where_it_lies(here, monkeypatch):
+    monkeypatch.setattr(saved, "_MAPPED_BYTES", 100)
+    result = knnlab.run(spec := project(here, **SMALL))
+    for name in spec, result.model_uri, result.best.run_id:
+        model = knnlab.load(name)
+        mapped = [Path(region.path) for region in psutil.Process().memory_maps()]
+        assert any(path.is_relative_to(here / "mlruns") for path in mapped)
+        del model
+        gc.collect()

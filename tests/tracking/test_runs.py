@@ -16,7 +16,7 @@ from harness import command, write
 from tracking.rig import assert_whole, client, leaderboard, project, runs, scores
 
 import knnlab
-from knnlab.tracking.layout import safe_keys
+from knnlab.tracking.names import safe_keys
 
 FLAKY = """
     import os
@@ -101,7 +101,7 @@ def test_only_resume_reuses_and_only_what_matches(here):
     seen = {knnlab.run(path).best.run_id, (second := knnlab.run(path)).best.run_id}
     assert len(seen) == 2
     assert knnlab.run(path, resume=True).best.run_id == second.best.run_id
-    (Path(second.report).parent / "scores.json").unlink()
+    Path(second.report).with_name("scores.json").unlink()
     seen.add(knnlab.run(path, resume=True).best.run_id)
     seen.add(knnlab.run(path, resume=True, overrides=["seed=1"]).best.run_id)
     pd.read_csv("train.csv").replace({"kind": {"c": "b"}}).to_csv("train.csv", index=False)
@@ -207,7 +207,11 @@ def test_the_command_prints_only_results_and_honours_the_environment(bare):
     done = command("run", project(bare), "--json", env=uri)
     assert json.loads(done.stdout)["model"].startswith("models:/m-")
     assert all(line.startswith(("note: ", "Compiling")) for line in done.stderr.splitlines())
-    assert sorted(path.name for path in (bare / "deep").iterdir()) == ["mlruns", "other.db"]
+    assert sorted(path.name for path in (bare / "deep").iterdir()) == [
+        ".knnlab",
+        "mlruns",
+        "other.db",
+    ]
     assert {path.name for path in bare.iterdir()} == {"deep", "exp.yaml", "test.csv", "train.csv"}
 
 

@@ -21,7 +21,6 @@ def assert_resumes(spec, uri=None):
         result.run_ids.values()
     )
     assert not runs("RUNNING", uri)
-    assert not list(Path().glob(".knnlab/*.json"))
     assert list(knnlab.load(spec, uri).predict("test.csv")) == list(
         result.model.predict("test.csv")
     )
@@ -71,7 +70,7 @@ def test_only_the_runs_of_dead_processes_are_closed(here):
     experiment = client().create_experiment("exp", (here / "files").as_uri())
 
     def opened(process, **how):
-        tags = {"knnlab.key": "x", "knnlab.sweep": "x", owner.OWNER: process}
+        tags = {"knnlab.key": "x", "knnlab.sweep": "x", "knnlab.process": process}
         return client().create_run(experiment, tags=tags, **how).info.run_id
 
     local = owner.signature().replace(str(os.getpid()), str(other.pid), 1)
@@ -95,7 +94,8 @@ def test_a_disk_that_fills_up(here):
     assert "Resumed with 4 of 4 configurations." in assert_resumes(spec).notices
 
 
-def test_a_server_that_stops_and_restarts(bare, empty_store):
+def test_a_server_that_stops_and_restarts(bare, empty_store, monkeypatch):
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
     (bare / "server").mkdir()
     shutil.copy(empty_store, bare / "server")
     spec = project(bare, distance=["euclidean", "manhattan", "chebyshev"])
