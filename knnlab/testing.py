@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from knnlab.arrays import Array
+from knnlab.arrays import Array, RowView
 from knnlab.data.dataset import Dataset
 from knnlab.data.folds import split
 from knnlab.io.column import Column
@@ -29,6 +29,7 @@ from knnlab.search.index import build_index
 
 _ROWS, _K = 120, 7
 _LABELS = "a", "b", "c"
+_TEXTS = "Where is my card?", "my card is lost", "A fee of 5 €", "Is there a fee for a new card"
 
 
 def check_plugins(
@@ -82,7 +83,7 @@ def _require(holds: Any, step: Step, rule: str) -> None:
         raise AssertionError(f"{step.plugin} {rule}.")
 
 
-def _check_rowwise(step: Step, apply: Callable[[Array], Array]) -> None:
+def _check_rowwise(step: Step, apply: Callable[[Array], Any]) -> None:
     """`apply` takes the positions of sample rows."""
     together = apply(np.arange(_ROWS))
     alone = np.concatenate([apply(np.array([row])) for row in range(10)])
@@ -112,6 +113,10 @@ def _check_encoder(step: Step, data: Dataset) -> None:
     column = data.features[0]
     if step.plugin.accepts == "categorical":
         column = Column(column.name, "category", np.arange(_ROWS) % 4 - 1, _LABELS, ordered=True)
+    elif step.plugin.accepts == "text":
+        column = Column(column.name, "text", np.arange(_ROWS) % 5 - 1, _TEXTS)
+    elif step.plugin.accepts == "vector":
+        column = Column(column.name, "vector", RowView(_rows(data), data.rows))
     data = replace(data, features=[column])
     train = data.rows[20:], data.targets[20:]
     first, second = (Encoding(data, *train, {column.name: step}, Rules()) for _ in range(2))

@@ -71,3 +71,44 @@ def test_ionosphere(tmp_path):
         (tmp_path / f"{name}.arff").write_text(header + "@data\n" + "\n".join(part))
     spec = {"data": {"path": "train.arff", "test": "test.arff", "target": "class"}, "k": 1}
     assert run_json(tmp_path, spec | AS_PUBLISHED)["best"]["test"]["accuracy"] == 139 / 151
+
+
+def test_banking77_by_its_embeddings(tmp_path):
+    files = {
+        key: {
+            "embedding": shared(f"banking77/{part}_minilm.npy"),
+            "table": shared(f"banking77/{part}.csv"),
+        }
+        for key, part in (("path", "train"), ("test", "test"))
+    }
+    spec = {"data": files | {"target": "category", "drop": "text"}, "k": [1, 10, 20, 200]}
+    spec["aggregator"] = {"distance_weighted": {"kernel": "softmax", "temperature": 0.07}}
+    results = run_json(tmp_path, spec | {"distance": "cosine"} | AS_PUBLISHED)["results"]
+    right = [round(3080 * result["test"]["accuracy"]) for result in results]
+    assert right == [2835, 2848, 2837, 2801]
+
+
+def test_banking77_by_its_text(tmp_path):
+    data = {"path": shared("banking77/train.csv"), "test": shared("banking77/test.csv")}
+    spec = {"data": data | {"target": "category", "types": {"text": "text"}}, "k": 10}
+    spec |= {"distance": "cosine", "aggregator": "distance_weighted"}
+    found = run_json(tmp_path, spec | AS_PUBLISHED)["best"]["test"]["accuracy"]
+    assert found == pytest.approx(0.840, abs=0.005)  # the SVD is randomised
+
+
+@pytest.mark.parametrize(
+    ("name", "window", "errors"),
+    [
+        ("GunPoint", 0, "0.0867 0.0867 0.0933"),
+        ("ArrowHead", 0, "0.2000 0.2000 0.2971"),
+        ("ItalyPowerDemand", 0, "0.0447 0.0447 0.0496"),
+        ("OSULeaf", 0.07, "0.4793 0.3884 0.4091"),
+        ("ACSF1", 0.04, "0.4600 0.3800 0.3600"),
+    ],
+)
+def test_the_ucr_archives_error_rates(tmp_path, name, window, errors):
+    train, test = (shared(f"ucr/{name}_{part}.tsv.gz") for part in ("TRAIN", "TEST"))
+    spec = {"data": {"path": train, "test": test, "target": "c1", "task": "classification"}, "k": 1}
+    spec["distance"] = ["euclidean", {"dtw": {"window": [window, 1]}}]
+    results = run_json(tmp_path, spec | AS_PUBLISHED)["results"]
+    assert " ".join(f"{1 - result['test']['accuracy']:.4f}" for result in results) == errors

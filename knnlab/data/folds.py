@@ -108,11 +108,11 @@ def split(
     return [_checked(splitter, pair, len(data)) for pair in splitter.guard(list, pairs)]
 
 
-def _cells(column: Column) -> Array:
+def _cells(column: Column) -> Any:
     """A column as a splitter sees it: numbers with NaN for a gap, or text with "" for one."""
     if column.levels:
         return np.asarray(np.array([*column.levels, ""], object)[column.values])
-    return read_only(column.values)
+    return column.values if column.kind == "vector" else read_only(column.values)
 
 
 def _checked(splitter: Step, pair: Any, rows: int) -> tuple[Array, Array]:

@@ -187,12 +187,14 @@ def _feature_names(
 
 
 def _stated_types(experiment: Experiment, table: Table, named: dict[str, str]) -> dict[str, Kind]:
-    """`data.types`, and a category wherever a column's own encoders all take categories."""
+    """`data.types`, and category or text for a column whose own encoders all take that."""
     types: dict[str, Kind] = {}
     for name, spelling in named.items():
         steps = experiment.steps("encoder", "encode", "columns", spelling)
         if all(step.plugin.accepts == "categorical" for step in steps):
             types[name] = "category"
+        elif all(step.plugin.accepts == "text" for step in steps):
+            types[name] = "text"
     for name, kind in experiment.spec.data.types.items():
         with experiment.document.at("data", "types", name):
             types[table.find(name)] = kind

@@ -18,7 +18,7 @@ class StageCache:
 
     def __init__(self) -> None:
         self._stages: dict[Hashable, Any] = {}
-        self._matrices: LRUCache[Hashable, Array] = LRUCache(CACHE_BYTES, _size)
+        self._matrices: LRUCache[Hashable, Any] = LRUCache(CACHE_BYTES, _size)
         self._lock = Lock()
         self._making: dict[Hashable, RLock] = {}  # so that threads fit different stages at once
 
@@ -34,10 +34,10 @@ class StageCache:
             stage: T = self._stages[key]
             return stage
 
-    def matrix(self, key: Hashable, make: Callable[[], Array]) -> Array:
+    def matrix(self, key: Hashable, make: Callable[[], T]) -> T:
         with self._making.setdefault(key, RLock()):
             with self._lock:
-                matrix = self._matrices.get(key)
+                matrix: T | None = self._matrices.get(key)
             if matrix is None:
                 matrix = make()
                 with self._lock:

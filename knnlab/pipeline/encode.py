@@ -11,12 +11,12 @@ from knnlab.data.dataset import Dataset, Rows
 from knnlab.errors import PluginError, UserError
 from knnlab.io.column import Column
 from knnlab.pipeline.config import Rules
+from knnlab.pipeline.vectors import MAX_CELLS, EachComponent, Encoded, as_matrix
 from knnlab.plugins import returns
 from knnlab.plugins.plugin import Step
 from knnlab.plugins.scaled import Scaled
 
 MAX_WIDTH = 20_000
-MAX_CELLS = 2_000_000_000  # 16 GB
 _BLOCK = 1 << 16  # cells encoded at a time, so that columns meet in the cache
 
 
@@ -27,18 +27,26 @@ class _ColumnEncoder:
         self, column: Column, train: Array, step: Step, stored: Any, rules: Rules, **context: Any
     ) -> None:
         self.step, self._column, self._train = step, column, train
-        self.as_text = column.kind == "category" or step.plugin.accepts == "categorical"
+        self.is_vector = column.kind == "vector"
+        self.as_text = column.coded or step.plugin.accepts in ("categorical", "text")
+        self.leaves_vectors = self.is_vector and step.plugin.changes_nothing
         self.encode = self._fit(rules, context) if stored is None else stored
-        self.is_scaled = isinstance(self.encode, Scaled) and not self.as_text
+        self.is_scaled = isinstance(self.encode, Scaled) and not (self.as_text or self.is_vector)
 
     def _fit(self, rules: Rules, context: Mapping[str, Any]) -> Any:
         column = self._column
-        values, picks = self._given(column, self._train)
-        if not self.as_text and _is_constant(values, rules.rounding):
+        values, picks = self._given(column, self._train[:1] if self.leaves_vectors else self._train)
+        if self.is_vector and self.step.plugin.accepts == "numeric":
+            return EachComponent([self._fit_to(part, rules, context) for part in values.T])
+        return self._fit_to(values[picks], rules, context)
+
+    def _fit_to(self, values: Array, rules: Rules, context: Mapping[str, Any]) -> Any:
+        column = self._column
+        if values.ndim == 1 and not self.as_text and _is_constant(values, rules.rounding):
             values = np.full_like(values, values[0])
         levels = column.levels if column.ordered else ()
         try:
-            encode = self.step(values[picks], levels=levels, seed=rules.seed, **context)
+            encode = self.step(values, levels=levels, seed=rules.seed, **context)
         except UserError as error:
             raise UserError(f"column {column.name!r}: {error}") from None
         return returns.function(self.step, encode)
@@ -58,11 +66,16 @@ class _ColumnEncoder:
 
     def _given(self, column: Column, positions: Array) -> tuple[Array, Array | slice]:
         """The values for the encoder, and which of them each row has. No text is repeated."""
+        if self.is_vector:
+            return as_matrix(column.values.view(positions)), slice(None)
         values = column.values.take(positions)
-        if column.kind == "category":
+        if column.coded:
             occurs = np.zeros(len(column.levels) + 1, bool)
             occurs[values] = True  # -1, for missing, is the last
-            return np.array([*column.levels, ""], object)[occurs], (occurs.cumsum() - 1)[values]
+            texts = [column.levels[code] for code in np.flatnonzero(occurs[:-1]).tolist()]
+            if occurs[-1]:
+                texts.append("")
+            return np.array(texts, object), (occurs.cumsum() - 1)[values]
         if self.as_text:
             numbers, picks = np.unique(values, return_inverse=True)
             return np.array(["" if np.isnan(n) else f"{n:.15g}" for n in numbers], object), picks
@@ -103,7 +116,9 @@ class Encoding:
         self._starts = np.cumsum([0, *widths]).tolist()
         self._scaled_at = np.array([self._starts[index] for index in scalings], int)
         names = [column.name for column in data.features]
-        if sum(widths) > min(MAX_WIDTH, MAX_CELLS // len(data)):
+        self._is_lone_vector = len(names) == 1 and self._fitted[0].leaves_vectors
+        cells = 0 if self._is_lone_vector else sum(widths) * len(data)
+        if sum(widths) > MAX_WIDTH or cells > MAX_CELLS:
             raise UserError(
                 f"{len(data):,} rows encode to {sum(widths):,} columns, and the limits are "
                 f"{MAX_WIDTH:,} columns and {MAX_CELLS:,} cells. Drop some: "
@@ -115,7 +130,10 @@ class Encoding:
         """What each feature's encoder returned."""
         return {name: f.encode for name, f in zip(self._names, self._fitted, strict=True)}
 
-    def __call__(self, data: Rows, positions: Array) -> Array:
+    def __call__(self, data: Rows, positions: Array) -> Encoded:
+        if self._is_lone_vector:
+            view: Encoded = data.features[0].values.view(positions)
+            return view
         matrix = np.empty((len(positions), len(self.columns)))
         rows = max(_BLOCK // len(self.columns), 1024)
         with np.errstate(all="ignore"):

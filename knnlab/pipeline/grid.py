@@ -21,6 +21,15 @@ USES = {
     "text": "text",
     "vector": "vector",
 }
+# The types of column that each sort of encoder can take. One of numbers takes each component of a
+# vector in turn, and one of categories or text takes numbers as they are written.
+_TAKES = {
+    "numeric": {"numeric", "vector"},
+    "categorical": {"categorical", "text", "numeric"},
+    "text": {"categorical", "text", "numeric"},
+    "vector": {"vector"},
+}
+_HOLDS = {"numeric": "numbers", "categorical": "categories", "text": "text", "vector": "vectors"}
 _NUMERIC = "encode.numeric"
 
 Axes = dict[str, list[Step]]  # the steps that the spec sweeps, by its dotted keys
@@ -60,12 +69,17 @@ def _encoder_axes(experiment: Experiment, data: Dataset) -> tuple[dict[str, str]
     for name in experiment.spec.encode.columns:
         paths[data.table.find(name)] = "encode", "columns", name
     used = sorted(set(paths.values()), key=lambda path: (len(path), path[-1] != "numeric", path))
-    axes = {".".join(path): experiment.steps("encoder", *path) for path in used}
+    use_at = {path: uses[name] for name, path in paths.items()}
+    axes = {".".join(path): experiment.steps("encoder", *path, use=use_at[path]) for path in used}
     for name, path in paths.items():
         for step in axes[".".join(path)]:
-            if step.plugin.accepts == "numeric" and uses[name] == "categorical":
-                message = f"{step.plugin} takes numbers, and column {name!r} holds categories."
-                raise experiment.document.error(path, message + " Choose another encoder.")
+            accepts = step.plugin.accepts
+            if accepts and uses[name] not in _TAKES[accepts]:
+                raise experiment.document.error(
+                    path,
+                    f"{step.plugin} takes {_HOLDS[accepts]}, and column {name!r} holds "
+                    f"{_HOLDS[uses[name]]}. Choose another encoder.",
+                )
     return {name: ".".join(path) for name, path in paths.items()}, axes
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from knnlab.arrays import Array
+from knnlab.arrays import Array, RowView
 from knnlab.data.dataset import Dataset, Rows
 from knnlab.errors import PluginError, UserError
 from knnlab.pipeline.adjust import Adjustment, fit_on_raw_rows
@@ -27,6 +27,7 @@ from knnlab.pipeline.transform import (
     fit_transform,
     transformed_columns,
 )
+from knnlab.pipeline.vectors import Encoded, LazyMatrix, as_matrix
 from knnlab.plugins import returns
 from knnlab.plugins.plugin import Function
 from knnlab.search.index import Index, build_index
@@ -83,9 +84,9 @@ class Pipeline:
         size = max(QUERY_CELLS // len(self.encoding.columns), 256)
         for start in range(0, len(positions), size):
             some = positions[start : start + size]
-            queries = self.place(self._encoded(rows, some, name and (name, start)))
+            queries = as_matrix(self.place(self._encoded(rows, some, name and (name, start))))
             left_out = None if own is None else own[start : start + size]
-            ties, reference = self.train.rules.ties, self.reference
+            ties, reference = self.train.rules.ties, self._reference_for_plugins
             for at, found in search(self.index, len(reference), queries, ks, ties, left_out):
                 batch = queries if len(at) == len(queries) else queries[at]
                 yield Neighbours(rows, some[at], start + at, batch, reference, *found)
@@ -127,17 +128,21 @@ class Pipeline:
         answer: Array = batch.shared[key]
         return answer
 
-    def place(self, encoded: Array) -> Array:
+    def place(self, encoded: Encoded) -> Encoded:
         """Take encoded rows to where they are searched."""
         rows = apply_transform(self.config.transform, self.learned, encoded)
         if self.distance_map is None:
             return rows
-        return returns.mapped_rows(self.config.distance, self.distance_map, rows)
+        return returns.mapped_rows(self.config.distance, self.distance_map, as_matrix(rows))
 
     @cached_property
-    def reference(self) -> Array:
+    def reference(self) -> Encoded:
         """The training rows as they are searched."""
         return self.place(self._encoded_training_rows())
+
+    @cached_property
+    def _reference_for_plugins(self) -> Any:
+        return LazyMatrix(self.reference) if isinstance(self.reference, RowView) else self.reference
 
     @cached_property
     def index(self) -> Index:
@@ -217,12 +222,12 @@ class Pipeline:
             return self._stored.get("distance")
         rows = apply_transform(self.config.transform, self.learned, self._encoded_training_rows())
         columns = transformed_columns(self.learned, self.encoding.columns, rows.shape[1])
-        return returns.fitted_distance(step, rows, columns)
+        return returns.fitted_distance(step, as_matrix(rows), columns)
 
-    def _encoded_training_rows(self) -> Array:
+    def _encoded_training_rows(self) -> Encoded:
         return self._encoded(self.train.data, self.train.positions, "training rows")
 
-    def _encoded(self, rows: Rows, positions: Array, name: Hashable) -> Array:
+    def _encoded(self, rows: Rows, positions: Array, name: Hashable) -> Encoded:
         if name is None:
             return self.encoding(rows, positions)
         key = self._key("encode"), name

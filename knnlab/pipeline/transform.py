@@ -6,6 +6,7 @@ import numpy as np
 
 from knnlab.arrays import Array
 from knnlab.errors import UserError
+from knnlab.pipeline.vectors import Encoded, as_matrix
 from knnlab.plugins import returns
 from knnlab.plugins.plugin import Function, Step
 from knnlab.plugins.scaled import Scaled
@@ -17,8 +18,11 @@ from knnlab.search.project import project
 Learned = Array | Function | None
 
 
-def fit_transform(step: Step, encoded: Array, train: Array, **context: object) -> Learned:
+def fit_transform(step: Step, encoded: Encoded, train: Array, **context: object) -> Learned:
     """`encoded` holds the dataset's rows `train`, as do the arrays in `context`."""
+    if step.plugin.changes_nothing:
+        return None
+    encoded = as_matrix(encoded)
     if (np.diff(train) < 0).any():  # the seeded order, so that sampling never meets a sorted file
         order = np.argsort(train)
         encoded = encoded[order]
@@ -32,9 +36,10 @@ def fit_transform(step: Step, encoded: Array, train: Array, **context: object) -
     return np.ascontiguousarray(returns.finite(step, learned, (width,), (width, None)))
 
 
-def apply_transform(step: Step, learned: Learned, rows: Array) -> Array:
+def apply_transform(step: Step, learned: Learned, rows: Encoded) -> Encoded:
     if learned is None:
         return rows
+    rows = as_matrix(rows)
     if callable(learned):
         return returns.mapped_rows(step, learned, rows)
     if learned.ndim == 1:

@@ -51,6 +51,12 @@ class Plugin:
         return self.task or self.accepts
 
     @property
+    def changes_nothing(self) -> bool:
+        """Whether this is the built-in default transform or vector encoder, which do nothing."""
+        idle = self.kind == "transform" or self.accepts == "vector"
+        return idle and self.built_in and self.default
+
+    @property
     def sign(self) -> int:
         """A scorer's score times this is higher when better."""
         return 1 if self.best == "max" else -1

@@ -40,15 +40,20 @@ class Experiment:
             written = self.spec.split or self.registry.default("splitter").name
             return options.step(self.registry, "splitter", written)
 
-    def steps(self, kind: str, *keys: str, task: Task | None = None) -> list[Step]:
-        """The different steps that the spec sweeps at `keys`, or else the default for `task`."""
+    def steps(
+        self, kind: str, *keys: str, task: Task | None = None, use: str | None = None
+    ) -> list[Step]:
+        """The different steps that the spec sweeps at `keys`, or else the default one.
+
+        `task`, or for an encoder the type of column that it will `use`, chooses among namesakes.
+        """
         written: Any = self.spec
         for key in keys:
             written = written[key] if isinstance(written, dict) else getattr(written, key)
-        use = _ENCODER_USES.get(keys[1], keys[1]) if kind == "encoder" else task
+        use = use or (_ENCODER_USES.get(keys[1], keys[1]) if kind == "encoder" else task)
         if written is None:
             written = [self.registry.default(kind, use).name]
-        found: dict[str, Step] = {}
+        found: list[Step] = []
         for index, entry in enumerate(written):
             at: Keys = (*keys, index) if (*keys, index) in self.document.places else keys
             with self.document.at(*at):
@@ -61,9 +66,8 @@ class Experiment:
                     f"{plugin} is for {plugin.task}, and this task is {task}. "
                     f"Set data.task, or choose from {listing(sorted(suitable), 20)}.",
                 )
-            for step in steps:
-                found.setdefault(repr((plugin.name, step.options)), step)
-        return list(found.values())
+            found += steps
+        return list(dict.fromkeys(found))
 
     def settings(self) -> dict[str, Any]:
         """The spec as plain data that may be stored: every secret in it is masked."""

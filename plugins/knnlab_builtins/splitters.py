@@ -166,7 +166,7 @@ def _degrees(features: Mapping[str, Array], name: str, role: str, limit: int) ->
         some = ", ".join(map(repr, list(features)[:20]))
         raise UserError(f"the {role} {name!r} must be a feature, and these are: {some}.")
     values = features[name]
-    if values.dtype == object or values.ndim > 1 or (np.abs(values) > limit).any():
+    if values.dtype == object or len(values.shape) > 1 or (np.abs(values) > limit).any():
         raise UserError(f"the {role} {name!r} must hold degrees, from -{limit} to {limit}.")
     return values
 

@@ -153,7 +153,11 @@ def test_the_schema_accepts_the_examples_and_refuses_mistakes():
     validator = jsonschema.Draft202012Validator(schema)
     validator.check_schema(schema)
     for path in SPECS:
-        validator.validate(spec := yaml.safe_load(path.read_text()))
+        spec = yaml.safe_load(path.read_text())
+        own = json.loads(command("schema", path).stdout) if "plugins" in spec else schema
+        jsonschema.validate(spec, own)
+    spec = yaml.safe_load((ROOT / "experiments" / "mixed.yaml").read_text())
+    validator.validate(spec)
     for mistake in {"distance": "nope"}, {"distance": {"minkowski": {"q": 1}}}, {"kk": 1}:
         assert not validator.is_valid(spec | mistake)
 
