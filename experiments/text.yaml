@@ -10,5 +10,5 @@ encode:
   text: {tfidf: {analyzer: [char_wb, word], components: 64}}
 distance: cosine
 aggregator: distance_weighted
-k: [1, 3, 5, 10, 20, 40]
+k: [1, 3, 10, 30, 100]
 scorers: [accuracy, f1]

@@ -151,7 +151,7 @@ class Fitted:
         """The model's neighbours, from those that each member `found`."""
         if len(found) == 1:
             return found[0]
-        queries = self.lead.place(self.lead.encoding(rows, positions))
+        queries = np.asarray(self.lead.place(self.lead.encoding(rows, positions)))
         return merge(self.recipe.members, found, self.lead, queries)
 
     @cached_property

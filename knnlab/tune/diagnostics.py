@@ -115,7 +115,7 @@ def _check_duplicates(plan: Plan) -> None:
 def _gives_away(column: Column, data: Dataset) -> bool:
     """Sort by the column, and predict each row by the one before it."""
     targets = data.targets[:_SAMPLE]
-    if len(targets) < 30:
+    if len(targets) < 30 or column.kind == "vector":
         return False
     steps = np.diff(targets[np.argsort(column.values[:_SAMPLE])])
     if not data.labels:
