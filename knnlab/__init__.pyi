@@ -18,6 +18,7 @@ from .search.machine.compiled import compiled as compiled
 from .search.machine.threads import spread as spread
 from .search.nearest import nearest as nearest
 from .search.project import project as project
+from .study.result import Study as Study
 from .text import encoding_of as encoding_of
 from .tune.result import Candidate as Candidate
 from .tune.result import Result as Result

@@ -14,7 +14,7 @@ from knnlab.model import saved
 from knnlab.model.model import Model
 from knnlab.notices import notice
 from knnlab.spec.document import read_document
-from knnlab.spec.schema import validate
+from knnlab.spec.schema import is_study, validate
 
 _RUN = re.compile(r"(?:https?://.*#/.*/runs/)?([0-9a-f]{32})(?:[/?].*)?")
 _URI = re.compile(r"[a-z][a-z0-9+-]+:/")
@@ -41,6 +41,11 @@ def load(model: str | Path, tracking_uri: str | None = None) -> Model:
 
 def _load_winner(path: Path, tracking_uri: str | None) -> Model:
     spec = read_document(path)
+    if is_study(spec):
+        raise UserError(
+            f"{path} is a study, which has a winner for each table. Give the ID of a run, or run "
+            "it with `-o DIR` and give DIR/tables/NAME/model."
+        )
     name = validate(spec).name  # a mistake in the spec is told before MLflow loads
     if (winner := pointer.read(spec, tracking_uri)) is None:
         from knnlab.tracking.finding import find_winner

@@ -1,26 +1,30 @@
 """The files that a sweep leaves: the winner's model, the report, the results and the spec."""
 
 import os
+import re
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from knnlab.errors import UserError
 from knnlab.io.write import whole_file, write_csv
+from knnlab.study.exports import EXPORTS
+from knnlab.study.result import Study
 from knnlab.tune.plan import Plan
 from knnlab.tune.result import Result
 
 MODEL, REPORT, RESULTS, SPEC = "model", "report.html", "results.csv", "spec.yaml"
 
 
-def check_folder(plan: Plan, folder: Path) -> None:
+def check_folder(plan: Plan, folder: Path, *others: str) -> None:
     """Before any work, make sure that the files can be written and replace none of the inputs."""
     document, data = plan.experiment.document, plan.spec.data
     inputs = [document.path] if document.path else []
     for files in filter(None, (data.path, data.test)):
         names = files.values() if isinstance(files, dict) else [files]
         inputs += [document.folder / Path(name).expanduser() for name in names]
-    for name in REPORT, RESULTS, SPEC:
+    for name in REPORT, RESULTS, SPEC, *others:
         if (folder / name).resolve() in [path.resolve() for path in inputs]:
             raise UserError(f"{folder / name} is an input of this run. Give another output folder.")
     try:
@@ -39,10 +43,7 @@ def write_outputs(result: Result, folder: Path, stays: bool) -> None:
 
     plan, spec = result.plan, result.plan.resolved()
     if stays:
-        source = plan.experiment.document.folder
-        spec["plugins"] = _moved(spec["plugins"], source, folder)
-        for key in spec["data"].keys() & {"path", "test"}:
-            spec["data"][key] = _moved(spec["data"][key], source, folder)
+        _move_paths(spec, plan.experiment.document.folder, folder)
     with whole_file(folder / SPEC) as file:
         file.write(plan.to_yaml(spec).encode())
     with whole_file(folder / RESULTS) as file:
@@ -50,6 +51,44 @@ def write_outputs(result: Result, folder: Path, stays: bool) -> None:
     result.model.save(folder / MODEL)
     with whole_file(folder / REPORT) as file:
         file.write(render(result).encode())
+
+
+def study_folders(plans: Mapping[str, Plan], folder: Path) -> dict[str, Path]:
+    """Check a study's folder, and name one inside it for each table's own files."""
+    folders: dict[str, Path] = {}
+    for table, plan in plans.items():
+        check_folder(plan, folder, *EXPORTS)
+        name = re.sub(r'[\x00-\x1f<>:"/\\|?*]', "_", table).strip(". ")[:60] or "_"
+        while name.casefold() in (taken.name.casefold() for taken in folders.values()):
+            name += "_"
+        folders[table] = folder / "tables" / name
+    return folders
+
+
+def write_study(study: Study, folder: Path, stays: bool) -> None:
+    import pyarrow as pa
+
+    from knnlab.report.study import render
+
+    spec = study.spec.settings()
+    if stays:
+        _move_paths(spec, study.spec.document.folder, folder)
+    with whole_file(folder / SPEC) as file:
+        file.write(study.plan.to_yaml(spec).encode())
+    with whole_file(folder / RESULTS) as file:
+        write_csv(pa.Table.from_pandas(study.to_frame(), preserve_index=False), file)
+    for name, export in EXPORTS.items():
+        with whole_file(folder / name) as file:
+            file.write(export(study))
+    with whole_file(folder / REPORT) as file:
+        file.write(render(study).encode())
+
+
+def _move_paths(spec: dict[str, Any], source: Path, folder: Path) -> None:
+    spec["plugins"] = _moved(spec["plugins"], source, folder)
+    for data in spec["data"] if isinstance(spec["data"], list) else [spec["data"]]:
+        for key in data.keys() & {"path", "test"}:
+            data[key] = _moved(data[key], source, folder)
 
 
 def _moved(paths: Any, source: Path, folder: Path) -> Any:

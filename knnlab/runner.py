@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -9,14 +11,16 @@ from typing import Any
 from knnlab import outputs
 from knnlab.errors import UserError
 from knnlab.notices import collecting
-from knnlab.spec.experiment import read_experiment
+from knnlab.spec.study import StudySpec, read_spec
+from knnlab.study.conduct import Conductor
+from knnlab.study.result import Study
 from knnlab.tune.baseline import add_learners
 from knnlab.tune.checkpoints import Checkpoints
 from knnlab.tune.diagnostics import check_data
 from knnlab.tune.evaluate import Progress
 from knnlab.tune.executor import Backend, in_this_process
 from knnlab.tune.learners import score_learners
-from knnlab.tune.plan import make_plan
+from knnlab.tune.plan import Plan, make_plan
 from knnlab.tune.result import Result
 from knnlab.tune.select import select
 from knnlab.tune.sweep import resumed, sweep
@@ -37,57 +41,109 @@ def run(
     scheduler: str | None = None,
     on_notice: Callable[[str], None] | None = None,
     on_progress: Progress | None = None,
-) -> Result:
-    """Run the sweep that `spec`, a YAML file or a dict, describes.
+) -> Result | Study:
+    """Run the sweep or the study that `spec`, a YAML file or a dict, describes.
 
-    `data` and `test` are frames that replace the spec's tables. `overrides` are as for `--set`.
-    `output` is a folder for the model and the report. With `checkpoint`, a sweep that is not
-    tracked can be resumed too.
+    `data` and `test` are frames that replace the spec's tables, in a dict by name where it lists
+    several. `overrides` are as for `--set`. `output` is a folder for the model and the report.
+    With `checkpoint`, a sweep that is not tracked can be resumed too.
     """
     if tracking_uri and not track:
         raise UserError("a tracking URI needs tracking. Leave it on.")
+    folder = None if output is None else Path(output).expanduser()
     with collecting(on_notice) as notices, ExitStack() as stack:
-        plan = make_plan(read_experiment(spec, overrides), data, test)
-        check_data(plan)
-        folder = None if output is None else Path(output).expanduser()
-        if folder:
-            outputs.check_folder(plan, folder)
+        keeps = track or resume or checkpoint
+        checkpoints = Checkpoints(Path.cwd()) if keeps else None
+        runner = _Runner(stack, tracking_uri, resume, workers, scheduler, on_progress, checkpoints)
+        read = read_spec(spec, overrides)
+        result: Result | Study
+        if isinstance(read, StudySpec):
+            result = runner.study(Conductor(read, data, test), notices, folder, track)
+        else:
+            plan = make_plan(read, data, test)
+            check_data(plan)
+            result = runner.sweep(plan, notices, folder, track)
 
-        tracker = None
-        if track:
-            from knnlab.tracking.tracker import tracking
-
-            tracker = stack.enter_context(tracking(plan, tracking_uri))
-        checkpoints = tracker.checkpoints if tracker else Checkpoints(Path.cwd())
-        done = resumed(plan, checkpoints, tracker.resume() if tracker else ()) if resume else []
-
-        kept = checkpoints if track or resume or checkpoint else None
-        backend = _backend(stack, workers, scheduler)
-        results = sweep(plan, done, kept, backend, on_progress, tracker.record if tracker else None)
-        result = select(plan, results, notices)
-        add_learners(result, score_learners(plan, kept, resume, backend, on_progress))
-
-        result.run_ids = tracker.record_winner(result) if tracker else {}
-        if folder:
-            outputs.write_outputs(result, folder, stays=True)
-            result.report = str(folder / outputs.REPORT)
-        elif tracker:
-            folder = Path(stack.enter_context(TemporaryDirectory()))
-            outputs.write_outputs(result, folder, stays=False)
-        if tracker and folder:
-            tracker.finish(result, folder)
-
-        if track or resume:
-            checkpoints.remove_old()
-        elif checkpoint:
-            checkpoints.remove_own()
-        plan.fold_cache.free_matrices()
+        if runner.checkpoints and (track or resume):
+            runner.checkpoints.remove_old()
+        elif runner.checkpoints:
+            runner.checkpoints.remove_own()
     return result
 
 
-def _backend(stack: ExitStack, workers: int | None, scheduler: str | None) -> Backend:
-    if workers is None and not scheduler:
-        return in_this_process
-    from knnlab.tune.cluster import cluster
+@dataclass
+class _Runner:
+    """What the sweeps of one call share."""
 
-    return stack.enter_context(cluster(workers, scheduler))
+    stack: ExitStack
+    tracking_uri: str | None
+    resume: bool
+    workers: int | None
+    scheduler: str | None
+    progress: Progress | None
+    checkpoints: Checkpoints | None
+
+    @cached_property
+    def backend(self) -> Backend:
+        if self.workers is None and not self.scheduler:
+            return in_this_process
+        from knnlab.tune.cluster import cluster
+
+        return self.stack.enter_context(cluster(self.workers, self.scheduler))
+
+    def sweep(self, plan: Plan, notices: list[str], folder: Path | None, track: bool) -> Result:
+        if folder:
+            outputs.check_folder(plan, folder)
+        with ExitStack() as stack:
+            tracker = None
+            if track:
+                from knnlab.tracking.tracker import tracking
+
+                tracker = stack.enter_context(tracking(plan, self.tracking_uri))
+                self.checkpoints = tracker.checkpoints
+            kept, progress, done = self.checkpoints, self.progress, []
+            if self.resume and kept:
+                done = resumed(plan, kept, tracker.resume() if tracker else ())
+
+            record = tracker.record if tracker else None
+            result = select(plan, sweep(plan, done, kept, self.backend, progress, record), notices)
+            add_learners(result, score_learners(plan, kept, self.resume, self.backend, progress))
+
+            result.run_ids = tracker.record_winner(result) if tracker else {}
+            if folder:
+                outputs.write_outputs(result, folder, stays=True)
+                result.report = str(folder / outputs.REPORT)
+            elif tracker:
+                folder = Path(stack.enter_context(TemporaryDirectory()))
+                outputs.write_outputs(result, folder, stays=False)
+            if tracker and folder:
+                tracker.finish(result, folder)
+        plan.fold_cache.free_matrices()
+        return result
+
+    def study(
+        self, conductor: Conductor, notices: list[str], folder: Path | None, track: bool
+    ) -> Study:
+        """Each table's first seed is saved and tracked as a sweep. The others give only scores."""
+        folders = outputs.study_folders(conductor.plans, folder) if folder else {}
+        tracker = None
+        if track:
+            from knnlab.tracking.study import StudyTracker
+
+            tracker = StudyTracker(conductor.spec, self.tracking_uri)
+
+        def sweep_table(plan: Plan, own: list[str], table: str | None) -> Result:
+            if table is None:
+                return self.sweep(plan, own, None, track=False)
+            return self.sweep(plan, own, folders.get(table), track)
+
+        study = conductor.run(sweep_table, notices)
+        if folder:
+            outputs.write_study(study, folder, stays=True)
+            study.report = str(folder / outputs.REPORT)
+        elif tracker:
+            folder = Path(self.stack.enter_context(TemporaryDirectory()))
+            outputs.write_study(study, folder, stays=False)
+        if tracker and folder:
+            tracker.finish(study, folder)
+        return study

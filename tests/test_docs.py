@@ -13,8 +13,8 @@ from shared_data import ROOT
 
 from knnlab.cli import app
 from knnlab.plugins.discovery import load_registry
-from knnlab.spec.experiment import read_experiment
 from knnlab.spec.schema import Data, Encode, Spec
+from knnlab.spec.study import read_spec
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These need a server or a cluster, and have tests of their own.
@@ -40,7 +40,7 @@ def test_examples_run(page, tmp_path):
         if named := re.match(r"# (\S+\.\w+)\n", code):
             write(tmp_path / named[1], code)
         if language == "yaml":
-            read_experiment(write(tmp_path / "block.yaml", code))
+            read_spec(write(tmp_path / "block.yaml", code))
         elif language == "python" and not named:
             script += code
         elif language == "sh":

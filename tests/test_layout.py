@@ -26,7 +26,18 @@ LAYERS = [
         "search",
         "data",
     ),
-    *("pipeline", "model", "tune", "report", "outputs", "tracking", "draft", "runner", "lookup"),
+    *(
+        "pipeline",
+        "model",
+        "tune",
+        "study",
+        "report",
+        "outputs",
+        "tracking",
+        "draft",
+        "runner",
+        "lookup",
+    ),
     *("sklearn", "testing", "cli", "__main__"),
 ]
 

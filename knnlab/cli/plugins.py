@@ -47,12 +47,13 @@ def schema(file: Extra = None) -> None:
 def _registry(file: Path | None) -> "Registry":
     from knnlab.plugins.discovery import load_registry
     from knnlab.plugins.source import Source
-    from knnlab.spec.experiment import read_experiment
+    from knnlab.spec.study import StudySpec, read_spec
 
     with terminal.working():
         if file is None or file.suffix == ".py":
             return load_registry([Source.read(file)] if file else [])
-        return read_experiment(file).registry
+        spec = read_spec(file)
+        return (next(iter(spec.tables.values())) if isinstance(spec, StudySpec) else spec).registry
 
 
 def _signature(plugin: "Plugin") -> str:

@@ -18,10 +18,10 @@ _SHOWN = 10  # rows of the leaderboard
 
 def print_result(result: "Result", spec: Path, output: Path | None, store: str | None) -> None:
     print_heading(result.plan)
-    _print_lines(_verdict(result))
+    print_lines(_verdict(result))
     say()
     _print_leaderboard(result)
-    _print_lines(_next_steps(result, spec, output, store))
+    print_lines(_next_steps(result, spec, output, store))
 
 
 def print_heading(plan: "Plan") -> None:
@@ -106,7 +106,7 @@ def _with_error(score: float, error: float) -> str:
     return number(score) if math.isnan(error) else f"{number(score)} ± {number(error, 2)}"
 
 
-def _print_lines(lines: list[tuple[str, str]]) -> None:
+def print_lines(lines: list[tuple[str, str]]) -> None:
     if lines:
         say()
     for name, line in lines:

@@ -1,5 +1,6 @@
 """`knnlab run`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,11 +10,13 @@ from typer import Argument, Option
 from knnlab.cli import terminal
 from knnlab.cli.options import AsJson, TrackingUri
 from knnlab.cli.results import print_heading, print_result
+from knnlab.cli.study import print_study
 from knnlab.cli.terminal import say
 from knnlab.notices import collecting
 
 if TYPE_CHECKING:
-    from knnlab.tune.result import Result
+    from knnlab.spec.study import StudySpec
+    from knnlab.tune.plan import Plan
 
 
 def run(
@@ -40,12 +43,13 @@ def run(
         str | None, Option(metavar="ADDRESS", help="Use a running Dask cluster.")
     ] = None,
 ) -> None:
-    """Sweep k over a spec's grid, and log the runs to MLflow."""
+    """Sweep k over a spec's grid, or run a study, and log the runs to MLflow."""
     if dry_run:
         _dry_run(spec, overrides or [], as_json)
         return
 
     from knnlab import runner
+    from knnlab.study.result import Study
 
     try:
         with terminal.working() as advance:
@@ -67,34 +71,77 @@ def run(
         raise typer.Exit(130) from None
     if as_json:
         terminal.print_json(result.to_dict())
+    elif isinstance(result, Study):
+        print_study(result, spec, output, tracking_uri)
     else:
         print_result(result, spec, output, tracking_uri)
-    _exit_on_failure(result)
+
+    if isinstance(result, Study):
+        errors = [f"{failure.table}: {failure.error}" for failure in result.failures]
+    else:
+        errors = [error for _, error in result.errors]
+    _exit_on_errors([*errors, result.undelivered], 1)
 
 
-def _exit_on_failure(result: "Result") -> None:
-    messages = [failure.error for failure in result.failures]
-    messages += [*result.failed_learners.values(), result.undelivered]
+def _exit_on_errors(messages: Sequence[str | None], status: int) -> None:
     for message in dict.fromkeys(filter(None, messages)):
         terminal.error(message)
     if any(messages):
-        raise typer.Exit(1)
+        raise typer.Exit(status)
 
 
 def _dry_run(spec: Path, overrides: list[str], as_json: bool) -> None:
-    from knnlab.spec.experiment import read_experiment
+    from knnlab.spec.study import StudySpec, read_spec
     from knnlab.tune.plan import make_plan
 
+    with terminal.working():
+        read = read_spec(spec, overrides)
+    if isinstance(read, StudySpec):
+        _dry_run_study(read, as_json)
+        return
     with collecting(terminal.notice) as notices, terminal.working():
-        plan = make_plan(read_experiment(spec, overrides))
+        plan = make_plan(read)
         plan.check_encodings()
-    types = {column.name: column.kind for column in plan.train.features}
     if as_json:
-        described: dict[str, Any] = {"task": plan.train.task, "rows": len(plan.train)}
-        described |= {"features": types, "spec": plan.resolved(), "notices": notices}
-        terminal.print_json(described | {"configurations": [c.labels for c in plan.grid]})
+        terminal.print_json(_described(plan) | {"notices": notices})
         return
     print_heading(plan)
     say("\n", plan.to_yaml())
+    types = _described(plan)["features"]
     for kind in sorted(set(types.values())):
         say((f"{kind}: ", "bold"), ", ".join(name for name in types if types[name] == kind))
+
+
+def _dry_run_study(spec: "StudySpec", as_json: bool) -> None:
+    from knnlab.study.conduct import Conductor
+    from knnlab.study.contenders import contenders
+
+    with collecting(terminal.notice) as notices, terminal.working():
+        conductor = Conductor(spec)
+        for table, plan in conductor.plans.items():
+            with conductor.guarded(table, spec.seeds[0]):
+                plan.check_encodings()
+    compared = contenders(list(conductor.plans.values()))
+    if as_json:
+        described = {
+            "tables": {table: _described(plan) for table, plan in conductor.plans.items()},
+            "seeds": spec.seeds,
+            "configurations": [contender.config for contender in compared],
+        }
+        terminal.print_json(described | {"spec": spec.settings(), "notices": notices})
+    else:
+        for plan in conductor.plans.values():
+            print_heading(plan)
+        say(("\nSeeds: ", "bold"), ", ".join(map(str, spec.seeds)))
+        say(("Contenders: ", "bold"), ", ".join(contender.name for contender in compared))
+    _exit_on_errors([f"{table}: {error}" for table, error in conductor.errors.items()], 2)
+
+
+def _described(plan: "Plan") -> dict[str, Any]:
+    return {
+        "task": plan.train.task,
+        "rows": len(plan.train),
+        "features": {column.name: column.kind for column in plan.train.features},
+        "spec": plan.resolved(),
+        "configurations": [config.labels for config in plan.grid],
+    }

@@ -26,9 +26,9 @@ def ui(
 ) -> None:
     """Show the latest leaderboard in MLflow's UI, served to this machine only."""
     from knnlab.spec.document import read_document
-    from knnlab.spec.schema import validate
+    from knnlab.spec.study import name_of
 
-    name = validate(read_document(spec)).name if spec else None
+    name = name_of(read_document(spec)) if spec else None
 
     from knnlab.tracking import site
     from knnlab.tracking.address import locate

@@ -110,12 +110,12 @@ class Experiment:
 
 
 def read_experiment(
-    spec: str | Path | Mapping[str, Any],
+    spec: str | Path | Mapping[str, Any] | Document,
     overrides: Sequence[str] = (),
     functions: Sequence[tuple[str, Function]] = (),
 ) -> Experiment:
     """Read a spec and check every plugin name and option in it, before any data is touched."""
-    document = read_document(spec, overrides)
+    document = spec if isinstance(spec, Document) else read_document(spec, overrides)
     checked = validate(document)
     sources = []
     for index, name in enumerate(checked.plugins):

@@ -39,6 +39,7 @@ def json_schema(registry: Registry) -> Schema:
     )
     _allow(sections["Encode"], **dict.fromkeys(Encode.model_fields, encoders))
     _allow(sections["Encode"], columns={"type": "object", "additionalProperties": encoders})
+    _allow_studies(schema, name)
     del schema["properties"]["name"]["default"]  # the file's stem
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
@@ -65,6 +66,17 @@ def _allow(section: Schema, **allowed: Schema) -> None:
     properties = section["properties"]
     for key, values in allowed.items():
         properties[key] = {"description": properties[key]["description"], **values}
+
+
+def _allow_studies(schema: Schema, name: Schema) -> None:
+    data = schema["$defs"]["Data"]
+    table = _closed({"name": name, **data["properties"]}, ["name", *data["required"]])
+    seed = {"type": "integer", "minimum": 0, "exclusiveMaximum": 2**32}
+    _allow(
+        schema,
+        data={"anyOf": [_reference("Data"), {"type": "array", "items": table, "minItems": 1}]},
+        seed=_one_or_list({"anyOf": [seed, {"type": "string", "pattern": r"^\d"}]}),
+    )
 
 
 def _reference(kind: str) -> Schema:

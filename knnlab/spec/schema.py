@@ -22,9 +22,12 @@ from knnlab.plugins.plugin import Task
 from knnlab.spec.document import Document, dotted
 
 
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) == 1
+
+
 def _listed(value: Any) -> list[Any]:
-    several = isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) == 1
-    return list(value) if several else [value]
+    return list(value) if _is_list(value) else [value]
 
 
 def _ks(value: Any) -> list[int]:
@@ -181,6 +184,14 @@ _SECTIONS: dict[str, type[_Section]] = {
     "limits": Limits,
     "report": Report,
 }
+
+
+def is_study(document: Document) -> bool:
+    """Whether a spec has several tables or seeds."""
+    data, seed = document.data.get("data"), document.data.get("seed")
+    if isinstance(seed, str) and (".." in seed or "," in seed):
+        return True
+    return _is_list(data) or _is_list(seed)
 
 
 def validate(document: Document) -> Spec:

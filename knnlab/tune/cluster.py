@@ -12,16 +12,16 @@ from importlib import metadata
 from threading import Lock
 from typing import Any
 
-from knnlab.errors import PluginError, UserError
+from knnlab.errors import PluginError
 from knnlab.notices import collecting, notice
 from knnlab.search.machine.threads import thread_count
-from knnlab.tune.executor import Backend, Executor
+from knnlab.tune.executor import Backend, ClusterError, Executor
 from knnlab.tune.tasks import Job, tried
 
 try:
     import distributed
 except ImportError:
-    raise UserError("workers need Dask. Install knnlab with its extra, `[dask]`.") from None
+    raise ClusterError("workers need Dask. Install knnlab with its extra, `[dask]`.") from None
 
 _PATIENCE = 10  # seconds, for a scheduler to answer and to have a worker
 _UNPACKING = Lock()
@@ -94,7 +94,7 @@ class OnDask(Executor):
                 "every worker that took this configuration died: out of memory, or in a plugin."
             )
         except (CancelledError, OSError):
-            raise UserError(
+            raise ClusterError(
                 "lost the Dask scheduler. `--resume` keeps what was finished."
             ) from None
         for text in returned.notices:
@@ -106,18 +106,20 @@ class OnDask(Executor):
 def cluster(workers: int | None, scheduler: str | None) -> Iterator[Backend]:
     """A new cluster of `workers` on this machine, or the one at `scheduler`."""
     if workers is not None and (scheduler or workers < 1):
-        raise UserError("give either a number of workers, 1 or more, or a scheduler's address.")
+        raise ClusterError("give either a number of workers, 1 or more, or a scheduler's address.")
     with ExitStack() as stack:
         address = stack.enter_context(_local(workers)) if workers else scheduler
         try:
             client = distributed.Client(address, timeout=_PATIENCE, set_as_default=False)
         except (OSError, ValueError) as error:
-            raise UserError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from None
+            raise ClusterError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from None
         stack.enter_context(client)
         try:
             client.wait_for_workers(1, timeout=_PATIENCE)
         except TimeoutError:
-            raise UserError(f"{scheduler} has no workers. Run `dask worker {scheduler}`.") from None
+            raise ClusterError(
+                f"{scheduler} has no workers. Run `dask worker {scheduler}`."
+            ) from None
         for abandoned in client.run_on_scheduler(_abandoned):
             _withdraw(client, abandoned)
         yield partial(_executor, client, bool(scheduler))
@@ -161,7 +163,7 @@ def _check_versions(client: Any, job: Job) -> None:
         for worker, theirs in client.run(metadata.version, package, on_error="return").items():
             if theirs != ours:
                 has = f"{package} {theirs}" if isinstance(theirs, str) else f"no {package}"
-                raise UserError(
+                raise ClusterError(
                     f"the worker {worker} has {has}, and this machine has {package} {ours}. "
                     "Install the same version on both."
                 )

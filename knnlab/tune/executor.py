@@ -5,9 +5,14 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from knnlab.errors import UserError
 from knnlab.tune.tasks import Job, tried
 
 Future = Any
+
+
+class ClusterError(UserError):
+    """The cluster cannot be used, whatever the table."""
 
 
 @dataclass(eq=False)

@@ -102,6 +102,12 @@ class Result:
         return [result for result in self.cv_results if result.error]
 
     @property
+    def errors(self) -> list[tuple[dict[str, str], str]]:
+        """The `config` and the error of each configuration and baseline that failed."""
+        found = [(self.plan.grid[r.index].labels, r.error) for r in self.cv_results if r.error]
+        return found + [({"baseline": name}, e) for name, e in self.failed_learners.items()]
+
+    @property
     def expected(self) -> Scores:
         """By scorer, what the winner should score on new rows, allowing for the choice."""
         return dict(zip(self.plan.scorers, map(_number, self.estimate.scores), strict=True))
@@ -181,8 +187,6 @@ class Result:
         """What `knnlab run --json` prints."""
         plan, baseline = self.plan, self.baseline
         level = [self.candidate(row.result, row.at) for row in self.leaderboard[1:] if row.level]
-        failures = [(plan.grid[result.index].labels, result.error) for result in self.failures]
-        failures += [({"baseline": name}, error) for name, error in self.failed_learners.items()]
         return {
             "task": self.task,
             "positive": plan.positive,
@@ -199,7 +203,7 @@ class Result:
             "baseline": baseline
             and {"predicts": baseline.title, plan.part: {plan.scorer: baseline.score}},
             "baselines": [self._described(row) for row in self.learners],
-            "failures": [{"config": config, "error": error} for config, error in failures],
+            "failures": [{"config": config, "error": error} for config, error in self.errors],
         }
 
     def _described(self, learner: LeaderboardRow) -> dict[str, Any]:
