@@ -1,5 +1,6 @@
 """Tell whether a grid's first row names its columns, and whether its second gives their units."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -35,7 +36,7 @@ class Layout:
 
 def cell_kind(text: str) -> Literal["missing", "number", "date", "text"]:
     """What one cell looks like on its own, which helps to find where a table starts."""
-    text = text.strip()
+    text = unicodedata.normalize("NFKC", text).strip()
     if text.lower() in AMONG_NUMBERS:
         return "missing"
     if looks_numeric(text.strip("$€£%() ").replace("−", "-")):
@@ -68,6 +69,8 @@ def has_header(name: str, columns: Any, trained: Layout | None) -> bool:
     recurs = _recurring(first, words, columns)
     if not values:
         return bool(words) and 2 * sum(recurs) <= len(recurs) and not (trained and any(recurs))
+    if above_values and len(values) >= len(words) and _fits_in(first, values, columns):
+        return False  # a row with a bad cell, which typing will name
     if not above_values and (any(recurs) or not _numbers_are_names(values, columns, words)):
         return False
     notice(
@@ -127,6 +130,20 @@ def _mostly_values(cells: Any) -> bool:
     return len(values) > len(words)
 
 
+def _fits_in(first: list[str], values: list[str], columns: Any) -> bool:
+    """Whether the first row's numbers are like those below them, and no years or 0, 1, 2."""
+    years = all(value.isdecimal() and 1900 <= int(value) <= 2100 for value in values)
+    if years or _steps(values) == {1}:
+        return False
+    inside = []
+    for index, cell in enumerate(first[:_SAMPLE]):
+        below = _numbers(texts(columns[index][1:_SAMPLE]))
+        if below and (number := as_number(cell)) is not None:
+            margin = (max(below) - min(below)) / 2
+            inside.append(min(below) - margin <= number <= max(below) + margin)
+    return sum(inside) > 0.8 * len(inside)
+
+
 def _numbers_are_names(values: list[str], columns: Any, words: list[int]) -> bool:
     """Whether a first row's numbers name columns: 0, 1, 2; years; wavelengths beside `class`."""
     labels = [texts(columns[i][1:_SAMPLE]) for i in words]
@@ -137,5 +154,8 @@ def _numbers_are_names(values: list[str], columns: Any, words: list[int]) -> boo
 
 
 def _steps(cells: list[str]) -> set[float]:
-    numbers = [number for cell in cells if (number := as_number(cell)) is not None]
-    return {after - before for before, after in pairwise(numbers)}
+    return {after - before for before, after in pairwise(_numbers(cells))}
+
+
+def _numbers(cells: list[str]) -> list[float]:
+    return [number for cell in cells if (number := as_number(cell)) is not None]

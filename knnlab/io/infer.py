@@ -18,7 +18,7 @@ from knnlab.io.categories import learn_levels, loose_key, match_levels, read_tex
 from knnlab.io.cells import as_text, distinct, is_text, naming_column
 from knnlab.io.column import Column, Kind, Notation, as_number, has_fraction
 from knnlab.io.dates import holds_dates, is_season, looks_dated, read_dates
-from knnlab.io.numbers import holds_numbers, read_numbers
+from knnlab.io.numbers import MONEY, holds_numbers, read_numbers
 from knnlab.io.table import Table
 from knnlab.io.vectors import holds_vectors, read_vectors
 from knnlab.notices import collecting, notice
@@ -26,7 +26,9 @@ from knnlab.notices import collecting, notice
 _READERS = {"number": read_numbers, "date": read_dates}
 # What a failed calculation leaves behind. It is never a category.
 _FAILURE = re.compile(r"#[A-Z][A-Z/0]+[!?]|#{3,}|Err:\d+|(?i:[-+]?(inf|infinity|∞))")
-_DIGIT = r"[0-9\x{ff10}-\x{ff19}]"  # full-width ones too
+_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+# A digit that follows no letter, or only a currency or a month: all numbers and dates have one.
+_COULD_BE_VALUE = rf"(?:^\s*(?:{MONEY})?\PL*|(?i:{_MONTHS}).*)\p{{Nd}}"
 _ERRORS_SHOWN = 5
 _FEW_LEVELS = 10
 _FEW_SHAPES = 8
@@ -119,12 +121,12 @@ def _candidates(table: Table, cells: Any, stated: Kind | None) -> Iterator[Kind]
 
 
 def _only_words(table: Table, cells: Any) -> bool:
-    """A quick way past the readers, for text that has something in it but no digit."""
-    if pc.any(pc.match_substring_regex(cells[:100], _DIGIT)).as_py():
+    """A quick way past the readers, for text that has something in it but no number or date."""
+    if pc.any(pc.match_substring_regex(cells[:100], _COULD_BE_VALUE)).as_py():
         return False
     usual = AMONG_NUMBERS if table.options.missing is None else ()
     words = without_blanks(table, pc.unique(cells), usual=usual)
-    return pc.any(pc.match_substring_regex(words, _DIGIT)).as_py() is False
+    return pc.any(pc.match_substring_regex(words, _COULD_BE_VALUE)).as_py() is False
 
 
 def _are_codes(table: Table, cells: Any, column: Column) -> bool:

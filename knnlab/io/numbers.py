@@ -27,10 +27,10 @@ def _pattern(mark: str, thousands: str) -> str:
 # By decimal mark. Python's and Arrow's regular expressions both read these.
 NUMBER = {".": _pattern(".", r"(?:,\d{2,3})*,\d{3}"), ",": _pattern(",", r"(?:\.\d{3})+")}
 _EITHER = re.compile("|".join(NUMBER.values()))
-_MONEY = r"[A-Z]{0,2}\p{Sc}|Rs\.?|[Kk]r\.?|CHF|EUR|GBP|USD"
-_CURRENCY = rf"^[-+(]?(?P<unit>{_MONEY}) ?[-+(]?[\d.,]"
+MONEY = r"[A-Z]{0,2}\p{Sc}|Rs\.?|[Kk]r\.?|CHF|EUR|GBP|USD"
+_CURRENCY = rf"^[-+(]?(?P<unit>{MONEY}) ?[-+(]?[\d.,]"
 # Any words after a space are a unit. Without the space, 4G and 11th are labels and 4kg is not.
-_JOINED = rf"{_MONEY}|[%円元원]|°[CF]?|[kmc]?(?:m[23]|[gmlsh])|lbs?|oz|mi|ft|in|min|cc|hp|[kKMGT]B"
+_JOINED = rf"{MONEY}|[%円元원]|°[CF]?|[kmc]?(?:m[23]|[gmlsh])|lbs?|oz|mi|ft|in|min|cc|hp|[kKMGT]B"
 _UNIT = rf"^[-+(]?[\d.,' ]*\d\)?(?P<unit> ?(?:{_JOINED})| \pL[\pL/ .]*[23]?)$"
 
 

@@ -259,3 +259,11 @@ def test_a_slip_in_the_layout_is_named_for_what_it_is(tmp_path, text, message):
 )
 def test_single_quotes_and_numbered_rows_are_read(tmp_path, text, values):
     assert Read(save(tmp_path, text)).values == values
+
+
+@pytest.mark.parametrize("bad", ["#DIV/0!", "about 3", "inf"])
+def test_a_bad_cell_does_not_make_a_header_of_the_first_row(tmp_path, bad):
+    rows = "".join(f"{n}.5,{n % 7},{n}\n" for n in range(30))
+    with pytest.raises(UserError, match=f"t.csv:1: '{bad}'"):
+        Read(save(tmp_path, f"{bad},3,12\n{rows}"))
+    assert Read(save(tmp_path, f"id,400,410\n{rows}")).table.names == ["id", "400", "410"]

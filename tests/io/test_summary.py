@@ -87,3 +87,5 @@ def test_a_first_row_of_new_words_is_no_header_where_training_had_none(tmp_path)
 def test_an_empty_cell_of_a_single_column_is_a_row(tmp_path):
     path = save(tmp_path, 'x\n1\n""\n2\n')
     assert Read(path, schema=Read({"x": [1.5]}).schema()).values == {"x": [1, None, 2]}
+    blank = Read(save(tmp_path, "x\n1\n\n2\n\n"))
+    assert "t.csv:3: rows without any value are skipped (1 in all)" in blank.said

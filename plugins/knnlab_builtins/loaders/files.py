@@ -22,14 +22,14 @@ def text_blocks(path: Path, encoding: str | None = None) -> Iterator[bytes]:
     """The text as UTF-8, with no byte-order mark and a line feed after every line."""
     rest = b""
     for number, data in enumerate(_decoded(path, encoding)):
-        data = rest + (data if number else data.removeprefix(codecs.BOM_UTF8))
+        data = data if number else data.removeprefix(codecs.BOM_UTF8)
         # A carriage return at the very end may be half of a line end.
-        end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
-        rest = data[end:]
+        end = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
+        if end:
+            yield _with_line_feeds(b"".join([rest, memoryview(data)[:end]]))
+        rest = data[end:] if end else rest + data
         if len(rest) > MAX_LINE:
             raise UserError(f"{path.name} has a line of more than {MAX_LINE >> 20} MiB, the limit.")
-        if end:
-            yield _with_line_feeds(data[:end])
     if rest:
         yield _with_line_feeds(rest + b"\n")
 

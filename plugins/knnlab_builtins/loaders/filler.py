@@ -38,10 +38,16 @@ class Filler:
         self.set_aside = np.intersect1d(self.set_aside, records.lines[comments]).tolist()
         separator = re.escape(records.separator)
         empty = records.matching(rf'^(?:[{_SPACE}]|{separator}|"")*$', records.unusual())
-        if empty.any() and self._width(records.without(comments | empty)) == 1:
-            empty &= ~records.matching('"', empty)  # how one column writes a missing value
-        self._count(_EMPTY, records, records.matching(f"[^{_SPACE}]", empty))
-        return records.without(comments | empty | (records.sizes() == 1)).squeezed(), unclosed
+        blank = records.sizes() == 1
+        doubtful = records.matching(f"[^{_SPACE}]", empty)
+        unwanted = comments | empty | blank
+        if unwanted.any() and self._width(records.without(unwanted)) == 1:
+            # A single column writes a missing value as "", or else just as a blank line looks.
+            unwanted &= ~records.matching('"', empty)
+            above_a_row = np.logical_or.accumulate(~unwanted[::-1])[::-1]
+            doubtful = unwanted & ~comments & above_a_row
+        self._count(_EMPTY, records, doubtful)
+        return records.without(unwanted).squeezed(), unclosed
 
     def report(self) -> None:
         for text, where in self.first_lines.items():

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -28,27 +29,38 @@ class Scan:
     quotes: bool
 
     def parts(self, blocks: Iterable[bytes]) -> Iterator[Cells]:
+        """The table's rows. Each block is cut into cells while the next one is scanned."""
         filler = Filler(self.comment)
-        first, from_r = None, False
-        for records in self._records(blocks, filler):
-            set_aside = filler.set_aside
-            if first is None:
-                records, titles = self._from_header(records)
-                first, from_r = records[:1], dialect.is_from_r(records)
-                filler.width, set_aside = first.widths()[0], titles + set_aside
-            if self.footer:  # cut here, since a footer seldom has as many cells as a row
-                records = records[: max(1, len(records) - self.footer)]
-            yield Cells(
-                records.cells(first, null=["NA"] if from_r else []),
-                records.lines,
-                footer=None if self.footer is None else 0,
-                separator=records.separator,
-                missing=["NA"] if from_r and _has_only_bare_na(records) else None,
-                set_aside=set_aside,
-            )
-        filler.report()
-        if first is None:
-            raise UserError(f"{self.name} is empty.")
+        first, from_r, parsing = None, False, None
+        with ThreadPoolExecutor(1) as parser:
+            for records in self._records(blocks, filler):
+                set_aside = filler.set_aside
+                if first is None:
+                    records, titles = self._from_header(records)
+                    first, from_r = records[:1], dialect.is_from_r(records)
+                    filler.width, set_aside = first.widths()[0], titles + set_aside
+                parsed, parsing = (
+                    parsing,
+                    parser.submit(self._cells, records, first, from_r, set_aside),
+                )
+                if parsed:
+                    yield parsed.result()
+            filler.report()
+            if parsing is None:
+                raise UserError(f"{self.name} is empty.")
+            yield parsing.result()
+
+    def _cells(self, records: Records, first: Records, from_r: bool, set_aside: list[int]) -> Cells:
+        if self.footer:  # cut here, since a footer seldom has as many cells as a row
+            records = records[: max(1, len(records) - self.footer)]
+        return Cells(
+            records.cells(first, null=["NA"] if from_r else []),
+            records.lines,
+            footer=None if self.footer is None else 0,
+            separator=records.separator,
+            missing=["NA"] if from_r and _has_only_bare_na(records) else None,
+            set_aside=set_aside,
+        )
 
     def _records(self, blocks: Iterable[bytes], filler: Filler) -> Iterator[Records]:
         """Each block's whole records. A quoted cell that a block cuts goes with the next one."""
@@ -100,7 +112,8 @@ class Scan:
 
 def _has_only_bare_na(records: Records) -> bool:
     """Whether NA occurs, and never as the text "NA". Later files then share its meaning."""
-    data, separator = records.data().to_pybytes(), re.escape(records.separator)
-    if b"N" not in data or b'"NA"' in data:
+    if not (np.frombuffer(records.data(), np.uint8) == ord("N")).any():
         return False
-    return bool(records.matching(rf"(?:^|{separator})NA[{separator}\n]").any())
+    separator = re.escape(records.separator)
+    bare = records.matching(rf"(?:^|{separator})NA[{separator}\n]")
+    return bool(bare.any() and not records.matching('"NA"').any())
