@@ -142,7 +142,9 @@ def _typed_by_role(
         split_names = [] if wanted is None else [table.find(wanted)]
     if ids and ids.name == target_name:
         raise document.error(("data", "id"), f"{ids.name!r} is the target, so it cannot be the id.")
-    others = [*split_names, ids.name] if ids else split_names
+    others = [] if experiment.splitter.options.get("feature") is True else split_names
+    if ids:
+        others = [*others, ids.name]
     names = _feature_names(experiment, table, target_name, others)
     named = {}
     for name in spec.encode.columns:

@@ -18,7 +18,7 @@ def with_missing_codes(
 ) -> Step | None:
     """The loader with such numbers in `missing`; None if there are none, or the user gave that."""
     plugin = loader.plugin if loader else by_suffix(table, registry)
-    given = dict(loader.given) if loader else {}
+    given = {name: loader.options[name] for name in loader.given} if loader else {}
     if "missing" not in plugin.parameters or "missing" in given:
         return None
     codes = []

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 
-from knnlab.data.screen import is_index, unfit
+from knnlab.data.screen import is_index, is_prose, unfit
 from knnlab.data.target import check_classes, check_target_kind, evident_task, likely_task
+from knnlab.draft.signs import Signs, text_matters
 from knnlab.errors import UserError, count
 from knnlab.io.column import Column
 from knnlab.io.infer import type_columns
@@ -14,15 +16,19 @@ from knnlab.io.table import Table
 from knnlab.notices import collecting, notice
 from knnlab.plugins.plugin import Task
 
+_ENOUGH_ROWS = 20  # to judge whether a text tells anything
+
 
 @dataclass(frozen=True, eq=False)
 class Survey:
     rows: int  # that have a target
     target: Column
     task: Task
-    why: str  # that task
+    why: str  # the reason for that task
     features: list[Column]
     dropped: dict[str, str]  # a column -> why, worded to follow "it is"
+    id: str | None  # a dropped column that names each row
+    signs: Signs
     relabel: dict[str, str] = field(default_factory=dict)  # the test table's spellings of classes
 
     @property
@@ -39,20 +45,64 @@ def survey(table: Table, target_name: str, task: Task | None, drop: Sequence[str
     dropped = dict.fromkeys(map(table.find, drop), "named by --drop")
     if target.name in dropped:
         raise UserError(f"{target.name!r} is the target, so it cannot be dropped.")
-    features = []
+    features, unfit_columns = [], []
     for name in [name for name in table.names if name != target.name and name not in dropped]:
         with collecting() as guesses:  # of no interest, if the column goes
             [column] = type_columns(table, [name])
         if reason := _why_dropped(table, column):
-            notice(f"Dropped column {name!r}, which is {reason}.")
-            dropped[name] = reason
+            unfit_columns.append((column, reason))
         else:
             features.append(column)
             for guess in guesses:
                 notice(guess)
+
+    prose = [column.name for column, reason in unfit_columns if reason.startswith("free text")]
+    texts = _useful_texts(table, prose, features, target)
+    identifiers = []
+    for column, reason in unfit_columns:
+        if column.name not in texts:
+            notice(f"Dropped column {column.name!r}, which is {reason}.")
+            dropped[column.name] = reason
+            if _names_each_row(table, column):
+                identifiers.append(column.name)
+    features = sorted([*features, *texts.values()], key=lambda c: table.positions[c.name])
     if not features:
         raise UserError(f"{table.name} has no column left to predict {target.name!r} from.")
-    return Survey(int(np.count_nonzero(~target.missing)), target, task, why, features, dropped)
+
+    rows = int(np.count_nonzero(~target.missing))
+    signs = Signs.of(*_with_a_target(features, target))
+    identifier = identifiers[0] if identifiers else None
+    return Survey(rows, target, task, why, features, dropped, identifier, signs)
+
+
+def _useful_texts(
+    table: Table, names: list[str], features: list[Column], target: Column
+) -> dict[str, Column]:
+    """The columns of free text that tell what `features` do not, or all if nothing else is left."""
+    texts = type_columns(table, names, dict.fromkeys(names, "text")) if names else []
+    if len(texts) + len(features) > 1 and np.count_nonzero(~target.missing) >= _ENOUGH_ROWS:
+        others, known = _with_a_target(features, target)
+        trimmed, _ = _with_a_target(texts, target)
+        matters = [text_matters(text, others, known) for text in trimmed]
+    else:
+        matters = [False] * len(texts)
+    if features or any(matters):
+        texts = list(compress(texts, matters))
+    return {text.name: text for text in texts}
+
+
+def _with_a_target(columns: list[Column], target: Column) -> tuple[list[Column], Column]:
+    if not target.missing.any():
+        return columns, target
+    rows = np.flatnonzero(~target.missing)
+    return [column.take(rows) for column in columns], target.take(rows)
+
+
+def _names_each_row(table: Table, column: Column) -> bool:
+    """Whether an identifier differs in every row. Saved row labels say no more than `row` does."""
+    if column.missing.any() or is_prose(column) or is_index(table, column):
+        return False
+    return len(np.unique(column.values)) == len(column.values)
 
 
 def _why_dropped(table: Table, column: Column) -> str | None:

@@ -1,4 +1,4 @@
-"""Write a table's spec. The template beside this file holds the grid, and so every plugin name."""
+"""Write a table's spec. The templates beside this file hold the grids and every plugin name."""
 
 import json
 import math
@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import yaml
@@ -28,13 +29,15 @@ _KEYWORDS = {"null", "true", "false", "yes", "no", "on", "off"}  # to other read
 _LISTED = 25  # columns whose type is stated
 _LONGEST_KEY = 1000  # YAML allows a key 1,024 characters
 
+Files = Path | dict[str, Path]  # one table, or several files side by side
+
 
 def write_spec(
-    table: Path,
+    table: Files,
     target: str,
     output: Path,
     task: Task | None = None,
-    test: Path | None = None,
+    test: Files | None = None,
     drop: Sequence[str] = (),
     loader: str | None = None,
 ) -> Survey:
@@ -47,7 +50,10 @@ def write_spec(
     try:
         loaded = load_table(table, registry, step)
         found = survey(loaded, target, task, drop)
-        if amended := with_missing_codes(table, registry, step, [*found.features, found.target]):
+        columns = [*found.features, found.target]
+        if isinstance(table, Path) and (
+            amended := with_missing_codes(table, registry, step, columns)
+        ):
             step, loaded = amended, load_table(table, registry, amended)
             found = survey(loaded, target, task, drop)
         if test is not None:
@@ -56,12 +62,15 @@ def write_spec(
             if (known := found.target.levels) and (theirs := schema.read_target(other)):
                 found = replace(found, relabel=respellings(theirs.levels[len(known) :], known))
     except UserError as error:
-        example = "--loader '{csv: {missing: [POA]}}'"
-        hint = (
-            f"\n`init` takes loader options as in {example}, and leaves a column out with --drop."
-        )
-        raise UserError(str(error) + hint * ("loader option" in str(error))) from None
-    paths = {key: _seen_from(output, p) for key, p in (("path", table), ("test", test)) if p}
+        if "loader option" not in str(error):
+            raise
+        raise UserError(
+            f"{error}\n`init` takes loader options as in --loader '{{csv: {{missing: [POA]}}}}', "
+            "and leaves a column out with --drop."
+        ) from None
+    paths = {"path": _seen_from(output, table)}
+    if test is not None:
+        paths["test"] = _seen_from(output, test)
     text = _render(found, paths, json.dumps(step.written, ensure_ascii=False) if step else None)
     try:
         with output.open("x", encoding="utf-8") as file:
@@ -73,7 +82,7 @@ def write_spec(
     return found
 
 
-def _render(found: Survey, paths: dict[str, str], loader: str | None) -> str:
+def _render(found: Survey, paths: dict[str, Any], loader: str | None) -> str:
     typed = [column for column in found.features if len(_quoted(column.name)) < _LONGEST_KEY]
     if len(typed) > _LISTED:
         typed = [column for column in typed if column.kind != "number"][:_LISTED]
@@ -88,8 +97,10 @@ def _render(found: Survey, paths: dict[str, str], loader: str | None) -> str:
     return template.render(vars(found), paths=paths, loader=loader, typed=typed, width=found.width)
 
 
-def _seen_from(spec: Path, table: Path) -> str:
+def _seen_from(spec: Path, table: Files) -> str | dict[str, Any]:
     """A relative path, unless it would climb to the root or be read as a home folder."""
+    if isinstance(table, dict):
+        return {name: _seen_from(spec, file) for name, file in table.items()}
     folder, table = spec.parent.resolve(), table.parent.resolve() / table.name
     if folder.parts[:2] != table.parts[:2]:
         return table.as_posix()
@@ -98,21 +109,30 @@ def _seen_from(spec: Path, table: Path) -> str:
 
 
 def _quoted(text: str) -> str:
-    """On one line, so it is safe in a comment too."""
+    """Text as YAML, on one line so that it is safe in a comment too."""
     if _PLAIN.fullmatch(text) and text.lower() not in _KEYWORDS:
         return text
     return yaml.safe_dump(text, default_style='"', allow_unicode=True, width=math.inf).rstrip("\n")
 
 
 def _described(column: Column) -> str:
+    """A few facts about a column, for the comment beside its type."""
     facts = []
     if column.kind == "category":
-        shown = [_quoted(level[:15] + "…" * (len(level) > 15)) for level in column.levels[:3]]
-        rest = len(column.levels) - len(shown)
-        facts.append(", ".join(shown) + f" and {rest:,} more" * bool(rest))
+        examples = ", ".join(_quoted(_shortened(level)) for level in column.levels[:3])
+        rest = len(column.levels) - 3
+        facts.append(f"{examples} and {rest:,} more" if rest > 0 else examples)
+    elif column.kind == "text":
+        facts.append("free text that tells what no other column does")
+    elif column.kind == "vector":
+        facts.append(f"{column.values.shape[1]:,} numbers each")
     elif column.kind == "number":
         values = column.values[~column.missing]
         facts.append(f"{values.min():g} to {values.max():g}")
     if gaps := int(column.missing.sum()):
         facts.append(f"{gaps:,} missing")
     return "; ".join(facts)
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= 15 else text[:15] + "…"

@@ -37,7 +37,11 @@ class Registry:
         self._add("loader", function, suffixes=tuple(map(str.lower, suffixes)), default=default)
 
     def splitter(self, function: Function, *, default: bool = False) -> None:
-        """`function(rows)` returns (training, validation) pairs of positions in `rows`."""
+        """`function(rows)` returns (training, validation) pairs of positions in `rows`.
+
+        An option `column` names the column that it gets as `values`. That is then no feature,
+        unless an option `feature` is true. `features` maps each feature's name to its values.
+        """
         self._add("splitter", function, default=default)
 
     def encoder(

@@ -126,10 +126,11 @@ def time_ordered(
     *,
     column: str | None = None,
     folds: Annotated[int, Field(ge=1, le=1000)] = 5,
+    feature: bool = False,
 ) -> Split:
     """Train on the past and validate on what follows, by `column` or else by file order.
 
-    Rows with the same time stay on the same side.
+    Rows with the same time stay on the same side. With `feature`, the column is also a feature.
     """
     times = rows if values is None else values
     if times.dtype == object:
