@@ -2,6 +2,7 @@
 
     python benchmarks/search.py                  every shape
     python benchmarks/search.py letter cosine    those whose names hold one of these words
+    python benchmarks/search.py vectors          embeddings and images
     python benchmarks/search.py --quick          the smaller ones
     python benchmarks/search.py --seed 7 drawn   other random shapes
 
@@ -11,12 +12,14 @@ and the others show an estimate, marked ~.
 """
 
 import argparse
+import gzip
 import logging
 import math
 import statistics
 import time
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from timing import DATA, best_of, hardware, tune_blas
 
@@ -49,13 +52,11 @@ class Shape:
     columns: int
     k: int
     distance: str = "euclidean"
+    target: float = 0  # the ratio to reach, where the usual rule does not give it
 
     def __str__(self):
         return f"{self.kind} {self.rows}x{self.queries}x{self.columns} k={self.k} {self.distance}"
 
-    @property
-    def target(self):
-        return 1.3 if self.kind == "noise" else 2
 
 
 SHAPES = [
@@ -88,6 +89,16 @@ SHAPES = [
     Shape("uniform", 20_000, 2_000, 100, 10),
     Shape("noise", 20_000, 2_000, 800, 10),
 ]
+# These keep their dtype, and are left out of the geometric mean.
+VECTORS = [
+    Shape("banking77", 10_003, 3_080, 384, 20, "cosine", target=3),
+    Shape("banking77", 10_003, 3_080, 384, 200, "cosine"),
+    Shape("mixture", 300_000, 5_000, 384, 20, "cosine", target=5),
+    Shape("mixture", 300_000, 5_000, 384, 200, "cosine", target=5),
+    Shape("spectrum", 200_000, 2_000, 512, 10, "cosine", target=5),
+    Shape("fashion", 60_000, 10_000, 784, 5),
+]
+FASHION = Path("/usr/share/datasets/fashion-mnist")  # from Debian's dataset-fashion-mnist
 
 
 def drawn(seed, count=8):
@@ -107,6 +118,15 @@ def drawn(seed, count=8):
             count -= 1
 
 
+def drawn_vectors(seed, count=4):
+    """Shapes of embeddings that nothing was tuned to."""
+    random = np.random.default_rng(seed)
+    for _ in range(count):
+        rows, queries = int(random.integers(20_000, 150_000)), int(random.integers(500, 4_000))
+        columns, k = int(random.integers(128, 1025)), round(200 ** random.random())
+        yield Shape("spectrum", rows, queries, columns, k, "cosine")
+
+
 def table(shape):
     """(reference, queries). The real tables are min-max scaled, as a sweep scales them."""
     random, size = np.random.default_rng(0), (shape.rows + shape.queries, shape.columns)
@@ -120,9 +140,29 @@ def table(shape):
     elif shape.kind == "duplicated":
         distinct = random.random((size[0] // 200, shape.columns))
         rows = distinct[random.integers(len(distinct), size=size[0])]
+    elif shape.kind in ("banking77", "mixture", "spectrum", "fashion"):
+        rows = vectors(shape.kind, size, random)
     else:
         rows = random.permutation(real(shape.kind))[: size[0]]
     return np.ascontiguousarray(rows[: shape.rows]), np.ascontiguousarray(rows[shape.rows :])
+
+
+def vectors(kind, size, random):
+    if kind == "fashion":
+        files = (FASHION / f"{part}-images-idx3-ubyte.gz" for part in ("train", "t10k"))
+        pixels = b"".join(gzip.decompress(file.read_bytes())[16:] for file in files)
+        return np.frombuffer(pixels, np.uint8).reshape(size)
+    if kind == "spectrum":  # noise whose i-th principal component has a variance of 1 / i
+        rotation, _ = np.linalg.qr(random.normal(size=(size[1], size[1])))
+        mixing = rotation / np.sqrt(np.arange(1, size[1] + 1))[:, None]
+        return random.standard_normal(size, np.float32) @ mixing.astype(np.float32)
+    files = (DATA / "banking77" / f"{part}_minilm.npy" for part in ("train", "test"))
+    rows = np.vstack([np.load(file) for file in files])
+    if kind == "banking77":
+        return rows
+    a, b, c = random.integers(len(rows), size=(3, size[0]))
+    rows = rows.astype(np.float32)
+    return rows[a] + (rows[b] - rows[c]) / 2
 
 
 def real(name):
@@ -147,10 +187,12 @@ def peers(shape):
     """(name, dtype, build) for each way to run a peer. `build(reference)` returns its search."""
     k, manhattan = shape.k, shape.distance == "manhattan"
     p = 1 if manhattan else 2
+    metrics = {"manhattan": faiss.METRIC_L1, "cosine": faiss.METRIC_INNER_PRODUCT}
+    metric = metrics.get(shape.distance, faiss.METRIC_L2)
 
     def flat(reference, blas):
         faiss.cvar.distance_compute_blas_threshold = 0 if blas else 2**31 - 1
-        index = faiss.IndexFlat(shape.columns, faiss.METRIC_L1 if manhattan else faiss.METRIC_L2)
+        index = faiss.IndexFlat(shape.columns, metric)
         index.add(reference)
         return lambda queries: index.search(queries, k)
 
@@ -224,6 +266,23 @@ def our_time(shape, reference, queries):
     return seconds
 
 
+def compare(name, shape):
+    """Print one line of times, and return the fastest peer's time over ours."""
+    try:
+        reference, queries = table(shape)
+    except FileNotFoundError as error:
+        print(f"{name:60}skipped: there is no {error.filename}")
+        return None
+    ours, theirs = our_time(shape, reference, queries), peer_times(shape, reference, queries)
+    fastest = min(seconds for seconds, estimated in theirs.values() if not estimated)
+    shown = {peer: f"{'~' if guess else ''}{1e3 * t:.1f}" for peer, (t, guess) in theirs.items()}
+    cells = "".join(f"{shown.get(peer, ''):>10}" for peer in PEERS)
+    ratio, target = fastest / ours, shape.target or (2 if fastest > 0.005 else 1)
+    miss = f"  below {target}" if ratio < target else ""
+    print(f"{name:60}{1e3 * ours:9.1f}{cells}{ratio:8.1f}{miss}", flush=True)
+    return ratio
+
+
 def lorentzian(a, b):
     total = 0.0
     for i in range(len(a)):
@@ -261,27 +320,20 @@ def main():
         return not arguments.words or any(word in name for word in arguments.words)
 
     print(hardware())
-    print(f"{'milliseconds':52}{'knnlab':>9}{''.join(f'{p:>10}' for p in PEERS)}   ratio")
+    print(f"{'milliseconds':60}{'knnlab':>9}{''.join(f'{p:>10}' for p in PEERS)}   ratio")
     ratios = []
-    named = [(str(s), s) for s in SHAPES] + [(f"drawn {s}", s) for s in drawn(arguments.seed)]
-    for name, shape in named:
-        if not wanted(name) or (arguments.quick and shape.rows + shape.queries > 35_000):
-            continue
-        try:
-            reference, queries = table(shape)
-        except FileNotFoundError:
-            print(f"{name:52}skipped: the table is not in ../shared/data")
-            continue
-        ours, theirs = our_time(shape, reference, queries), peer_times(shape, reference, queries)
-        ratios.append(min(t for t, estimated in theirs.values() if not estimated) / ours)
-        shown = {peer: f"{'~' * guess}{1e3 * t:.1f}" for peer, (t, guess) in theirs.items()}
-        cells = "".join(f"{shown.get(peer, ''):>10}" for peer in PEERS)
-        miss = f"  below {shape.target}" if ratios[-1] < shape.target else ""
-        print(f"{name:52}{1e3 * ours:9.1f}{cells}{ratios[-1]:8.1f}{miss}", flush=True)
+    tables = SHAPES, drawn(arguments.seed), VECTORS, drawn_vectors(arguments.seed)
+    for label, shapes in zip(("", "drawn ", "vectors ", "vectors drawn "), tables, strict=True):
+        for shape in shapes:
+            too_large = arguments.quick and shape.rows + shape.queries > 35_000
+            if too_large or not wanted(f"{label}{shape}"):
+                continue
+            ratio = compare(f"{label}{shape}", shape)
+            if ratio and not label.startswith("vectors"):
+                ratios.append(ratio)
     if ratios:
-        print(
-            f"geometric mean of {len(ratios)}: {statistics.geometric_mean(ratios):.1f} (target 3)"
-        )
+        mean = statistics.geometric_mean(ratios)
+        print(f"geometric mean of {len(ratios)}: {mean:.1f} (target 4)")
     for function in (clipped, lorentzian):
         if wanted(f"plugin {function.__name__}"):
             plugin(function)

@@ -14,6 +14,7 @@ from .plugins.registry import Registry as Registry
 from .plugins.scaled import Scaled as Scaled
 from .plugins.selected import Selected as Selected
 from .runner import run as run
+from .search.column_sum import column_sum as column_sum
 from .search.machine.compiled import compiled as compiled
 from .search.machine.threads import spread as spread
 from .search.nearest import nearest as nearest

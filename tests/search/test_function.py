@@ -133,6 +133,28 @@ def test_a_wrong_block_form_names_the_plugin(body, error, message):
         nearest(chosen)
 
 
+def odd_term(x, y):
+    return abs(1 - x) * 2 / (y + 3) + (x < y) * -x + (y <= 0.5) + 1 / (2 + x) + (x != y)
+
+
+def summed(a, b):
+    return knnlab.column_sum(odd_term, a, b)
+
+
+@pytest.mark.parametrize("columns", [1, 7, 8, 29])
+def test_a_column_sum_has_the_same_bits_compiled(columns):
+    rows = np.random.default_rng(0).random((50, columns))
+    distances, found = knnlab.nearest(rows, rows[:1], 50, summed)
+    assert distances[0].tolist() == [summed(rows[0], row) for row in rows[found[0]]]
+    np.testing.assert_allclose(distances[0], odd_term(rows[0], rows[found[0]]).sum(axis=1), 1e-14)
+
+
+@pytest.mark.parametrize("term", [lambda x, y: x if x > y else y, lambda x, y: math.exp(x)])
+def test_a_term_that_cannot_be_a_vector_is_refused(term):
+    with pytest.raises(knnlab.UserError, match="column_sum may use only"):
+        knnlab.nearest(ROWS, ROWS[:1], 1, lambda a, b: knnlab.column_sum(term, a, b))
+
+
 def test_printing_works_while_debugging(capsys):
     def noisy(a, b):
         print("met", b[0])

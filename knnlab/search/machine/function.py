@@ -13,15 +13,10 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from knnlab.errors import UserError
 from knnlab.plugins.plugin import Step
-from knnlab.search.machine import loops
+from knnlab.search.column_sum import column_sum
+from knnlab.search.machine import loops, sums  # noqa: F401 (sums teaches Numba `column_sum`)
 from knnlab.search.machine.compiled import compiled, plain_function
-from knnlab.search.machine.jit import (
-    VectorisingCompiler,
-    code_fingerprint,
-    digest,
-    global_names,
-    jit,
-)
+from knnlab.search.machine.jit import code_fingerprint, digest, global_names, jit
 from knnlab.search.machine.table import Table
 
 _NUMBER = types.Float | types.Integer | types.Boolean
@@ -59,12 +54,10 @@ def _compile(function: FunctionType, distance: Step, element: Any, key: str) -> 
 
     template = loops.measure_blocks if plugin.block else loops.measure_pairs
     values = {"FUNCTION": jitted, "OPTIONS": options, "ELEMENT": element}
-    values |= {"ITEMSIZE": element.itemsize, "NARROW": element.itemsize < 8}
+    values["ITEMSIZE"] = element.itemsize
     loop = FunctionType(template.__code__, vars(loops) | values)
     loop.__qualname__ = f"measure_{key}"  # names its symbol and its cache file
-    dispatcher = jit(
-        loop, keep=plugin.built_in, no_cpython_wrapper=True, pipeline_class=VectorisingCompiler
-    )
+    dispatcher = jit(loop, keep=plugin.built_in, no_cpython_wrapper=True)
     dispatcher.compile(loops.ARGUMENTS)
     result = dispatcher.overloads[loops.ARGUMENTS]
     return result.library.get_pointer_to_function(result.fndesc.llvm_func_name), dispatcher
@@ -106,7 +99,7 @@ def _jitted(function: FunctionType, checked: bool, done: dict[Any, Any]) -> Any:
 def _helper(value: Any) -> FunctionType | None:
     """`value` as a plain function, unless Numba has its own version of it."""
     value = value.py_func if isinstance(value, compiled) else value
-    if isinstance(value, FunctionType):
+    if isinstance(value, FunctionType) and value is not column_sum:
         package = (value.__module__ or "").partition(".")[0]
         return None if package in ("numpy", "numba") else value
     return None

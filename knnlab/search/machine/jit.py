@@ -1,23 +1,22 @@
 """How knnlab drives Numba: its options, and a disk cache that notices edits.
 
-The cache and `VectorisingCompiler` use parts of Numba that have no public interface.
+The cache extends classes that are not Numba's public interface. Its own `cache=True` would miss
+edits, and cost each process a quarter of a second.
 """
 
-import copy
 import hashlib
 import logging
 import pickle
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from types import CodeType
 from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
-from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 from numba.cpython import hashing  # noqa: F401 (it defines symbols that cached code may need)
@@ -79,21 +78,6 @@ def routine(function: Function, **options: Any) -> Any:
 def inline(function: Function) -> Any:
     """Compile a routine that is called too often to pay for passing its arguments."""
     return routine(function, forceinline=True)
-
-
-class VectorisingCompiler(Compiler):  # type: ignore[misc]
-    """Also runs LLVM's SLP pass, which puts sums that stand side by side into one vector.
-
-    Numba's own switch for that is global, so this compiler gets its own copy of the code generator.
-    """
-
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        generator = copy.copy(self.state.targetctx.codegen())
-        if hasattr(generator, "_pass_builder"):  # without it, only speed is lost
-            generator._pass_builder = partial(generator._pass_builder, slp_vectorize=True)
-        self.state.library = generator.create_library("measure")
-        self.state.library.enable_object_caching()
 
 
 def global_names(code: CodeType) -> Iterator[str]:

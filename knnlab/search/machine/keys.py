@@ -15,13 +15,14 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.registry import cpu_target
 
 from knnlab.search.machine.lanes import (
+    FEATURES,
     I16,
     I32,
     I64,
     LANES,
+    TRIPLE,
     Value,
     llvm,
     load,
@@ -35,11 +36,10 @@ TILE = 6  # queries that share each load of a panel
 # The powers that vectors can raise to, with products and square roots.
 POWERS = (*(quarters / 4 for quarters in range(4, 32)), math.inf)
 
-_TRIPLE, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
-_BITS = 512 if "+avx512bw" in _FEATURES else 256 if "+avx2" in _FEATURES else 128  # of a register
-_SUMS = 12 if _BITS < 512 and _TRIPLE.startswith("x86") else 24  # of 16 registers, or of 32
+_BITS = 512 if "+avx512bw" in FEATURES else 256 if "+avx2" in FEATURES else 128  # of a register
+_SUMS = 12 if _BITS < 512 and TRIPLE.startswith("x86") else 24  # of 16 registers, or of 32
 # Whether one instruction multiplies and adds four pairs of bytes.
-BYTES = ("+avx512vnni" if _BITS == 512 else "+avxvnni") in _FEATURES
+BYTES = ("+avx512vnni" if _BITS == 512 else "+avxvnni") in FEATURES
 
 Add = Callable[[Any, Value, Value], Value]  # (builder, running sums, gaps) -> running sums
 
@@ -88,10 +88,10 @@ def tile_keys(
         _norms(b, keys, [panel], queries, width, p, note)
         return b.load(hits)
     with b.if_then(b.not_(in_bytes)):
-        _sums(b, keys, [panel], queries, width, _add_products, note)
+        column_sums(b, keys, [panel], queries, width, _add_products, note)
     if BYTES:
         with b.if_then(in_bytes):
-            _sums(b, keys, [panel], queries, width, _add_byte_products, note)
+            column_sums(b, keys, [panel], queries, width, _add_byte_products, note)
     return b.load(hits)
 
 
@@ -102,14 +102,14 @@ def _norms(
     done = b.append_basic_block()
     for power, add in ((2, _add_squares), (1, _add_sizes), (math.inf, _keep_largest)):
         with b.if_then(b.fcmp_ordered("==", p, p.type(power))):
-            _sums(b, keys, panels, queries, width, _on_gaps(add), note)
+            column_sums(b, keys, panels, queries, width, _on_gaps(add), note)
             b.branch(done)
-    _sums(b, keys, panels, queries, width, _on_gaps(_adding_powers(p)), note)
+    column_sums(b, keys, panels, queries, width, _on_gaps(_adding_powers(p)), note)
     b.branch(done)
     b.position_at_end(done)
 
 
-def _sums(
+def column_sums(
     b: Any, keys: Value, panels: Any, queries: Any, width: Value, add: Any, note: Any
 ) -> None:
     """Run over the columns with every sum in a register, taking as many lanes at once as fit."""
@@ -138,9 +138,10 @@ def _sums(
             found = b.load(total)
             if add is _add_byte_products:
                 found = b.add(first_words()[i], b.add(found, found))
-            if kind == ir.DoubleType():
-                found = b.fptrunc(found, ir.VectorType(ir.FloatType(), lanes))
-            found = b.bitcast(found, ir.VectorType(I32, lanes))
+            if keys.type.pointee == I32:
+                if kind == ir.DoubleType():
+                    found = b.fptrunc(found, ir.VectorType(ir.FloatType(), lanes))
+                found = b.bitcast(found, ir.VectorType(I32, lanes))
             store(b, found, keys, b.add(lane, I64(i * LANES)))
             if note:
                 note(i, found)

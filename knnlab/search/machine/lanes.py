@@ -12,15 +12,19 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from knnlab.arrays import Array
 from knnlab.plugins.plugin import Function
 
 LANES = 64
+LINE = 64  # bytes in a cache line
 SQUARE = 8  # the side of what `transpose` turns
 RANKED = 16  # values that are compared with all others at once
 NEVER = 2**31 - 1  # a key above every limit
+
+TRIPLE, _, FEATURES = cpu_target.target_context.codegen().magic_tuple()  # of the processor
 
 I16, I32, I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
 Value = Any  # an LLVM value, which a builder's methods take and give
@@ -28,8 +32,8 @@ Value = Any  # an LLVM value, which a builder's methods take and give
 
 def aligned(shape: tuple[int, ...], dtype: Any) -> Array:
     """An empty array that starts on a cache line, so that no vector straddles two."""
-    raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)
+    raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + LINE, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % LINE)
 
 
 def primitive(returns: Any) -> Callable[[Function], Any]:
@@ -52,7 +56,7 @@ def load(builder: Any, pointer: Value, lanes: int, offset: Value = None) -> Valu
     """The `lanes` values from `pointer[offset]` on."""
     start = builder.gep(pointer, [offset or I64(0)])
     kind = ir.VectorType(pointer.type.pointee, lanes)
-    return builder.load(builder.bitcast(start, kind.as_pointer()), align=4)
+    return builder.load(builder.bitcast(start, kind.as_pointer()), align=1)
 
 
 def store(builder: Any, vector: Value, pointer: Value, offset: Value = None) -> None:
@@ -99,12 +103,14 @@ def at(_: Any, source: Any, index: Any) -> Any:
 
 
 @primitive(types.void)
-def prefetch(builder: Any, address: Value) -> None:
-    """Start to bring the bytes at `address` into the cache."""
-    pointer = builder.inttoptr(address, cgutils.voidptr_t)
-    signature = ir.FunctionType(ir.VoidType(), [pointer.type, I32, I32, I32])
+def prefetch(builder: Any, address: Value, size: Value) -> None:
+    """Start to bring `size` bytes from `address` on into the cache."""
+    signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, I32, I32, I32])
     function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-    builder.call(function, [pointer, I32(0), I32(3), I32(1)])  # read, keep, data
+    first, stop = builder.and_(address, I64(-LINE)), builder.add(address, size)
+    with cgutils.for_range_slice(builder, first, stop, I64(LINE)) as (line, _):
+        pointer = builder.inttoptr(line, cgutils.voidptr_t)
+        builder.call(function, [pointer, I32(0), I32(3), I32(1)])  # read, keep, data
 
 
 @primitive(types.int64)

@@ -3,84 +3,83 @@
 `function.py` compiles a copy of one loop for each distance and dtype. Kernels call that copy by
 its address, once for many rows. So kernels are compiled once, and a new distance costs only a loop.
 
-A loop takes the addresses of the query, of a table's base and of its rows (0 if it has none), the
-width, the listed rows and their count, where to put the distances, and the `trace`. There it notes
-the query's address and the row that it is at, so that a failure can be blamed on that pair.
+A loop takes a `Source`, the address of the query, the listed rows and their count, where to put the
+distances, and the `trace`. There it notes the query's address and the row that it is at, so that a
+failure can be blamed on that pair.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 from knnlab.search.machine.jit import inline
-from knnlab.search.machine.lanes import LANES, prefetch
-from knnlab.search.machine.table import widened
+from knnlab.search.machine.lanes import I64, LANES, prefetch
+from knnlab.search.machine.table import widen
+
+
+class Source(NamedTuple):
+    """Where a loop reads rows. These are addresses, so that one kernel serves every dtype."""
+
+    base: int  # of a table
+    order: int  # its `rows`, or 0
+    width: int
+    scratch: int  # room for a widened row, after that for a panel if the distance takes one
+
 
 ROW = types.Array(types.float64, 1, "C", readonly=True)
 PANEL = types.Array(types.float64, 2, "C", readonly=True)
 _NUMBER, _ROWS, _OUT = types.int64, types.CPointer(types.int32), types.CPointer(types.float64)
-ARGUMENTS = (_NUMBER, _NUMBER, _NUMBER, _NUMBER, _ROWS, _NUMBER, _OUT, types.CPointer(types.int64))
+_SOURCE = types.NamedUniTuple(types.int64, len(Source._fields), Source)
+ARGUMENTS = (_SOURCE, _NUMBER, _ROWS, _NUMBER, _OUT, types.CPointer(types.int64))
 
 ROUNDING = 1e-7  # as far below 0 as a formula such as 1 - cosine may land for equal rows
 AHEAD = 3072  # bytes of rows that are fetched from memory before their turn
-LINE = 64  # bytes in a cache line
 
 # Each copy of a loop has its own values of these.
 FUNCTION: Any = None
 OPTIONS: tuple[Any, ...] = ()
 ELEMENT: Any = None  # see `Table.element`
-ITEMSIZE, NARROW = 8, False
+ITEMSIZE = 8
 
 
-def measure_pairs(
-    query: int, base: int, order: int, width: int, rows: Any, n: int, out: Any, trace: Any
-) -> None:
-    a, size = _row_at(query, width), ITEMSIZE * width
-    if NARROW:
-        wide = np.empty(width)
+def measure_pairs(source: Source, query: int, rows: Any, n: int, out: Any, trace: Any) -> None:
+    base, order, width, scratch = source
+    a, size = _array_at(query, (width,)), ITEMSIZE * width
     consecutive = order == 0 and rows[n - 1] - rows[0] == n - 1  # the processor fetches those
     fetched = n if consecutive else 0
     trace[0] = query
     for i in range(n):
         while fetched < n and (fetched - i - 1) * size < AHEAD:
-            start = base + size * _position(order, rows[fetched])
-            for offset in range(0, size if size < AHEAD else AHEAD, LINE):
-                prefetch(start + offset)
-            prefetch(start + size - 1)
+            prefetch(base + size * _position(order, rows[fetched]), size if size < AHEAD else AHEAD)
             fetched += 1
         trace[1] = rows[i]
         address = base + size * _position(order, rows[i])
-        if NARROW:
-            stored = _pointer(address, ELEMENT)
-            for c in range(width):
-                wide[c] = widened(stored[c])
-            distance = FUNCTION(a, _frozen(wide), *OPTIONS)
-        else:
-            distance = FUNCTION(a, _row_at(address, width), *OPTIONS)
-        out[i] = distance
+        if ITEMSIZE < 8:
+            widen(_pointer(scratch, 0.0), _pointer(address, ELEMENT), width)
+            address = scratch
+        out[i] = FUNCTION(a, _array_at(address, (width,)), *OPTIONS)
         if not out[i] >= 0:
             out[i] = _zero_or_fail(out[i])
 
 
-def measure_blocks(
-    query: int, base: int, order: int, width: int, rows: Any, n: int, out: Any, trace: Any
-) -> None:
+def measure_blocks(source: Source, query: int, rows: Any, n: int, out: Any, trace: Any) -> None:
     """For a distance in block form. Panels are always full, so that its loops have one length."""
-    a, panel = _row_at(query, width), np.empty((width, LANES))
+    base, order, width, scratch = source
+    a = _array_at(query, (width,))
+    panel, wide = _pointer(scratch, 0.0), _pointer(scratch + 8 * LANES * width, 0.0)
     trace[0] = query
     for first in range(0, n, LANES):
         count = n - first if n - first < LANES else LANES
         for lane in range(LANES):
             row = rows[first + lane if lane < count else first]
-            stored = _pointer(base + ITEMSIZE * width * _position(order, row), ELEMENT)
+            widen(wide, _pointer(base + ITEMSIZE * width * _position(order, row), ELEMENT), width)
             for c in range(width):
-                panel[c, lane] = widened(stored[c])
+                panel[c * LANES + lane] = wide[c]
         trace[1] = rows[first]
-        distances = FUNCTION(a, _frozen(panel), *OPTIONS)
+        distances = FUNCTION(a, _array_at(scratch, (width, LANES)), *OPTIONS)
         if len(distances) != LANES:
             raise ValueError("it must return one distance for each row of the panel")
         for lane in range(count):
@@ -123,29 +122,20 @@ def _pointer(_: Any, address: Any, element: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _row_at(_: Any, address: Any, width: Any) -> Any:
-    """A read-only array over memory that Python keeps alive."""
+def _array_at(_: Any, address: Any, shape: Any) -> Any:
+    """A read-only float64 array over memory that Python keeps alive."""
+    kind = ROW if len(shape) == 1 else PANEL
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        row, size = context.make_array(ROW)(context, builder), values[1].type(8)
-        data = builder.inttoptr(values[0], row.data.type)
-        layout = {"shape": [values[1]], "strides": [size], "itemsize": size}
-        context.populate_array(row, data=data, meminfo=None, **layout)
-        return row._getvalue()
+        array = context.make_array(kind)(context, builder)
+        lengths = cgutils.unpack_tuple(builder, values[1])
+        strides = [*(builder.mul(length, I64(8)) for length in lengths[1:]), I64(8)]
+        layout = {"shape": lengths, "strides": strides, "itemsize": I64(8)}
+        data = builder.inttoptr(values[0], array.data.type)
+        context.populate_array(array, data=data, meminfo=None, **layout)
+        return array._getvalue()
 
-    return ROW(address, width), generate
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _frozen(_: Any, array: Any) -> Any:
-    """A read-only view that counts no references, so the array must be used again after it."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        view = context.make_array(array)(context, builder, values[0])
-        view.meminfo = view.meminfo.type(None)
-        return view._getvalue()
-
-    return array.copy(readonly=True)(array), generate
+    return kind(address, types.UniTuple(types.int64, len(shape))), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]

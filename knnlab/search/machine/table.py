@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from knnlab.arrays import Array, RowView
 from knnlab.plugins.returns import read_only
 from knnlab.search.index import KEPT_DTYPES
 from knnlab.search.machine.jit import kernel
-from knnlab.search.machine.lanes import I32, Value, at
+from knnlab.search.machine.lanes import FEATURES, I32, I64, Value, at, load, store
 
 
 class Table:
@@ -75,31 +76,42 @@ def _is_usable(array: Array) -> bool:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def widened(_: Any, value: Any) -> Any:
-    """A table's finite value as a float64. A uint16 is taken for the bits of a float16."""
+def widen(_: Any, target: Any, source: Any, count: Any) -> Any:
+    """Convert `count` finite values to float64. A uint16 is taken for the bits of a float16."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Value:
-        if value == types.uint16:
-            return builder.fpext(_half_to_single(builder, values[0]), ir.DoubleType())
-        return context.cast(builder, values[0], value, types.float64)
+    def generate(context: Any, b: Any, signature: Any, values: Any) -> None:
+        to, start, stop = values
+        in_eights = b.and_(stop, I64(-8))
+        for first, last, lanes in ((I64(0), in_eights, 8), (in_eights, stop, 1)):
+            with cgutils.for_range_slice(b, first, last, I64(lanes)) as (i, _):
+                store(b, _as_doubles(b, load(b, start, lanes, i), source.dtype), to, i)
 
-    return types.float64(value), generate
+    return types.void(target, source, count), generate
 
 
-def _half_to_single(b: Any, half: Value) -> Value:
-    """In integer steps, since LLVM's own conversion needs a library on older processors."""
-    single = ir.FloatType()
-    bits = b.zext(half, I32)
-    sign = b.shl(b.and_(bits, I32(0x8000)), I32(16))
-    size = b.and_(bits, I32(0x7FFF))
-    normal = b.add(b.shl(size, I32(13)), I32((127 - 15) << 23))  # the exponents' biases differ
-    subnormal = b.bitcast(b.fmul(b.sitofp(size, single), single(2.0**-24)), I32)
-    unsigned = b.select(b.icmp_signed("<", size, I32(0x400)), subnormal, normal)
-    return b.bitcast(b.or_(sign, unsigned), single)
+def _as_doubles(b: Any, values: Value, dtype: Any) -> Value:
+    if dtype == types.float64:
+        return values
+    if dtype == types.uint16:
+        values = _as_singles(b, values)
+    convert = {types.uint8: b.uitofp, types.int8: b.sitofp}.get(dtype, b.fpext)
+    return convert(values, ir.VectorType(ir.DoubleType(), values.type.count))
+
+
+def _as_singles(b: Any, halves: Value) -> Value:
+    """From the bits of float16. Without an instruction for that, LLVM would call a library."""
+    words, singles = (ir.VectorType(kind, halves.type.count) for kind in (I32, ir.FloatType()))
+    if "+f16c" in FEATURES:
+        return b.fpext(b.bitcast(halves, ir.VectorType(ir.HalfType(), words.count)), singles)
+    bits = b.zext(halves, words)
+    sign = b.shl(b.and_(bits, words(0x8000)), words(16))
+    size = b.and_(bits, words(0x7FFF))
+    normal = b.add(b.shl(size, words(13)), words((127 - 15) << 23))  # the exponents' biases differ
+    subnormal = b.bitcast(b.fmul(b.sitofp(size, singles), singles(2.0**-24)), words)
+    unsigned = b.select(b.icmp_signed("<", size, words(0x400)), subnormal, normal)
+    return b.bitcast(b.or_(sign, unsigned), singles)
 
 
 @kernel
 def _widen(stored: Array, wide: Array) -> None:
-    source, target = at(stored, 0), at(wide, 0)
-    for i in range(stored.size):
-        target[i] = widened(source[i])
+    widen(at(wide, 0), at(stored, 0), stored.size)

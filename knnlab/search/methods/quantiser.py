@@ -46,7 +46,7 @@ from knnlab.search.machine.threads import spread
 LONGEST = 2**14 - 1  # of whole points: twice a value fits in an int16, and any key is below 2^30
 CLIPPED = 4  # the mean squared error that clipping may cause; rounding alone causes 1/12
 ROOM = 0.5  # beyond a sample's range, as a share of its tail
-CHUNK = 2**17  # values placed at once, which stay in the cache
+CHUNK = 2**16  # values placed at once, which stay in the cache
 
 
 class Quantiser:

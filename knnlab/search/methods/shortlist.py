@@ -99,7 +99,7 @@ def offer(top: TopK, lists: Shortlists, query: int, slot: int, keys: Any, rows: 
 def finish(top: TopK, lists: Shortlists, query: int, slot: int) -> None:
     """Measure what is left, which settles the query."""
     k, count, rows = top.rows.shape[1], lists.counts[slot], at(lists.rows, slot)
-    spare = 128 // (16 + top.width)  # measuring so few more costs less than shedding them
+    spare = 128 // (16 + top.source.width)  # measuring so few more costs less than shedding them
     if count > k + spare:
         count = _tighten(lists, slot, k, spare // 2)
     consider(top, query, rows, count)

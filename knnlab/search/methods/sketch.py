@@ -47,7 +47,7 @@ def columns_for(width: int) -> int:
 def build_cost(size: int, width: int) -> float:
     """Cycles to find the components and to sketch every point, roughly."""
     columns = columns_for(width)
-    return columns * (SAMPLED * width + size * (width / 56 + 4))
+    return columns * (SAMPLED * width / 2 + size * (width / 56 + 4))
 
 
 class Sketcher:

@@ -9,8 +9,8 @@ from knnlab.arrays import Array
 from knnlab.errors import PluginError
 from knnlab.plugins.plugin import Step
 from knnlab.search.machine.jit import inline, routine
-from knnlab.search.machine.lanes import RANKED, at, rank
-from knnlab.search.machine.loops import call_loop
+from knnlab.search.machine.lanes import LANES, LINE, RANKED, at, rank
+from knnlab.search.machine.loops import Source, call_loop
 from knnlab.search.machine.table import Table
 from knnlab.search.machine.threads import interruptible
 
@@ -21,11 +21,9 @@ MEASURED = 2  # where `trace` counts the rows measured, after the pair that the 
 class TopK(NamedTuple):
     """Each query's nearest rows so far, with one thread's scratch arrays."""
 
-    loop: int  # these four are addresses, so that one kernel serves every distance and dtype
-    base: int  # of the reference
-    order: int  # its `rows`, or 0
-    queries: int
-    width: int
+    source: Source
+    loop: int  # its address
+    queries: int  # likewise
     distances: Array  # (queries, k), in order of (distance, row)
     rows: Array
     held: Array  # how many of the k are filled
@@ -44,19 +42,20 @@ class Request:
         self.distances, self.rows = np.empty((count, k)), np.empty((count, k), np.int64)
         self.done = np.zeros(count, np.bool_)
         order = 0 if reference.rows is None else reference.rows.ctypes.data
+        self._table = reference.base.ctypes.data, order, queries.shape[1]
         self._start = queries.ctypes.data
-        self._shared = (
-            *(loop, reference.base.ctypes.data, order, self._start, queries.shape[1]),
-            *(self.distances, self.rows, np.zeros(count, np.int64), self.done),
-        )
+        held = np.zeros(count, np.int64)
+        self._shared = loop, self._start, self.distances, self.rows, held, self.done
 
     def run(self, kernel: Any, *arguments: Any) -> Any:
         """Call `kernel(top, *arguments)`, and blame the distance for what fails in it."""
-        room = (3, max(1024, 2 * self.k) + RANKED)
-        trace = np.zeros(3, np.int64)
-        top = TopK(*self._shared, np.empty(room), np.empty(room, np.int64), trace)
+        widened_rows = LANES + 1 if self.distance.plugin.block else 1
+        scratch = np.empty(widened_rows * self.queries.shape[1] + LINE)
+        room, trace = (3, max(1024, 2 * self.k) + RANKED), np.zeros(3, np.int64)
 
-        def call() -> Any:  # it holds the request, and so the memory behind the addresses
+        def call() -> Any:  # it holds the memory behind the addresses, even after Ctrl-C
+            source = Source(*self._table, (scratch.ctypes.data + LINE) & -LINE)
+            top = TopK(source, *self._shared, np.empty(room), np.empty(room, np.int64), trace)
             try:
                 return kernel(top, *arguments)
             except Exception as error:
@@ -85,10 +84,8 @@ def merged(answers: Sequence[tuple[Array, Array]], k: int) -> tuple[Array, Array
 @inline
 def measure(top: TopK, query: int, rows: Any, count: int, out: Any) -> None:
     """Put the distances from a query to `count` listed rows in `out`."""
-    address = top.queries + 8 * top.width * query
-    call_loop(
-        top.loop, (address, top.base, top.order, top.width, rows, count, out, at(top.trace, 0))
-    )
+    address = top.queries + 8 * top.source.width * query
+    call_loop(top.loop, (top.source, address, rows, count, out, at(top.trace, 0)))
 
 
 @routine

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from knnlab import Array
-from knnlab_builtins.distances.norms import HUGE, TINY, column_sum
+from knnlab import Array, column_sum
+from knnlab_builtins.distances.norms import HUGE, TINY
 
 
 def cosine(a: Array, b: Array) -> float:

@@ -1,34 +1,14 @@
 """Distances that sum the gaps between two rows, column by column."""
 
 import math
-from collections.abc import Callable
 from typing import Annotated
 
 from pydantic import Field
 
-from knnlab import Array
+from knnlab import Array, column_sum
 
 # A sum of powers in this range lost nothing that matters to underflow or overflow.
 TINY, HUGE = 1e-140, 1e140
-
-
-def column_sum(term: Callable[[float, float], float], a: Array, b: Array) -> float:
-    """Sum `term` over the columns of two rows.
-
-    Eight running sums fill a vector register, where a single one would wait on each addition.
-    Their order is fixed, so every processor gives the same bits.
-    """
-    s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = 0.0
-    for block in range(len(a) // 8):
-        i = 8 * block
-        s0, s1 = s0 + term(a[i], b[i]), s1 + term(a[i + 1], b[i + 1])
-        s2, s3 = s2 + term(a[i + 2], b[i + 2]), s3 + term(a[i + 3], b[i + 3])
-        s4, s5 = s4 + term(a[i + 4], b[i + 4]), s5 + term(a[i + 5], b[i + 5])
-        s6, s7 = s6 + term(a[i + 6], b[i + 6]), s7 + term(a[i + 7], b[i + 7])
-    total = ((s0 + s1) + (s2 + s3)) + ((s4 + s5) + (s6 + s7))
-    for i in range(len(a) // 8 * 8, len(a)):
-        total += term(a[i], b[i])
-    return total
 
 
 def _gap(x: float, y: float) -> float:
@@ -91,4 +71,4 @@ def canberra(a: Array, b: Array) -> float:
 
 def _relative_gap(x: float, y: float) -> float:
     size = abs(x) + abs(y)
-    return abs(x - y) / (size if size else 1.0)
+    return abs(x - y) / (size + (size == 0))
