@@ -1,13 +1,16 @@
 """What the search's tests share: awkward tables, each method alone, and the plain scan."""
 
 import numpy as np
+import pytest
 
 from knnlab.plugins.discovery import load_registry
 from knnlab.plugins.options import step
 from knnlab.search.index import distances_to
+from knnlab.search.machine import panels
 from knnlab.search.machine.function import loop_address
 from knnlab.search.machine.keys import BYTES
 from knnlab.search.machine.table import Table
+from knnlab.search.methods import dense
 from knnlab.search.methods.scan import Scan
 from knnlab.search.methods.top_k import Request
 from knnlab.search.methods.tree import Tree
@@ -73,7 +76,13 @@ def methods(reference, chosen):
     yield Tree(Table.of(reference), chosen, p)
     integers = (np.int8, np.int16) if BYTES else (np.int16,)
     for dtype in (*integers, np.float32) if p == 2 else (np.float32,):
-        yield from (Scan(Table.of(reference), chosen, p, dtype, demand) for demand in (1, 10**6))
+        yield Scan(Table.of(reference), chosen, p, dtype, 1)  # dense, if the table is small
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(dense, "MOST_ROWS", 0)
+            scans = [Scan(Table.of(reference), chosen, p, dtype, 1)]
+            patch.setattr(panels, "IN_PLACE_BYTES", 0)
+            scans.append(Scan(Table.of(reference), chosen, p, dtype, 10**6))
+        yield from scans
 
 
 def answered(method, chosen, reference, queries, k):

@@ -76,7 +76,7 @@ def test_pivots_skip_no_neighbour_of_rows_along_a_line(written):
 @pytest.mark.skipif(not BYTES, reason="this processor has no byte products")
 def test_rows_like_images_are_scanned_as_bytes():
     random, chosen = np.random.default_rng(0), distance("euclidean")
-    rows = (random.normal(size=(3400, 4)) @ random.normal(size=(4, 101))).clip(0, 1)
+    rows = (random.normal(size=(9400, 4)) @ random.normal(size=(4, 101))).clip(0, 1)
     rows[::500] *= 1.2  # beyond the range that a sample shows
     index = build_index(rows[400:], chosen)
     distances, numbers = index.query(rows[:400], 8)

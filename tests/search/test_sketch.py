@@ -48,7 +48,7 @@ WIDE = {
 def test_sketches_lose_no_neighbour(kind, written):
     chosen, random = distance(written), np.random.default_rng(list(f"{kind}{written}".encode()))
     for columns, k in ((128, 1), (203, 20), (401, 200)):
-        rows = WIDE[kind](random, (random.integers(3000, 4000), columns))
+        rows = WIDE[kind](random, (random.integers(4200, 5000), columns))
         reference, queries = rows[:-40], rows[-43:]
         distances, numbers = plain_scan(chosen, reference, queries, k)
         for dtype in INTEGERS:
@@ -62,7 +62,7 @@ def test_sketches_lose_no_neighbour(kind, written):
 @pytest.mark.parametrize("dtype", INTEGERS)
 @pytest.mark.parametrize("kind", WIDE)
 def test_sketches_are_no_farther_apart_than_their_points_allow(kind, dtype):
-    table = Table(WIDE[kind](np.random.default_rng(0), (2000, 160)))
+    table = Table(WIDE[kind](np.random.default_rng(0), (4160, 160)))
     scan = Scan(table, distance("euclidean"), 2.0, dtype, 10**6)
     points, _ = scan.quantiser.place(table)
     sketches, errors = scan.sketcher.sketch(points)
@@ -77,7 +77,7 @@ def test_sketches_are_no_farther_apart_than_their_points_allow(kind, dtype):
 
 
 def test_noise_gets_no_sketches():
-    table = Table(np.random.default_rng(0).normal(size=(2000, 200)))
+    table = Table(np.random.default_rng(0).normal(size=(5000, 200)))
     assert not Scan(table, distance("euclidean"), 2.0, np.int16, 10**6).sketcher
 
 

@@ -14,7 +14,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from knnlab.errors import UserError
 from knnlab.plugins.plugin import Step
 from knnlab.search.column_sum import column_sum
-from knnlab.search.machine import loops, sums  # noqa: F401 (sums teaches Numba `column_sum`)
+from knnlab.search.machine import loops
 from knnlab.search.machine.compiled import compiled, plain_function
 from knnlab.search.machine.jit import code_fingerprint, digest, global_names, jit
 from knnlab.search.machine.table import Table

@@ -23,6 +23,7 @@ from numba.cpython import hashing  # noqa: F401 (it defines symbols that cached 
 
 from knnlab.errors import UserError
 from knnlab.plugins.plugin import Function
+from knnlab.search.machine import sums  # noqa: F401 (it teaches Numba `column_sum`)
 from knnlab.search.machine.threads import FORK_LOCKS
 
 if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]

@@ -147,6 +147,16 @@ def least(builder: Any, keys: Value) -> Value:
     return llvm(builder, "vector.reduce.smin", load(builder, keys, LANES), returns=I32)
 
 
+@primitive(types.void)
+def lane_minima(builder: Any, minima: Value, keys: Value, count: Value, stride: Value) -> None:
+    """Store each lane's smallest key, over `count` sets of `LANES` that start `stride` apart."""
+    so_far = cgutils.alloca_once_value(builder, ir.VectorType(I32, LANES)(NEVER))
+    with cgutils.for_range(builder, count) as loop:
+        vector = load(builder, keys, LANES, builder.mul(loop.index, stride))
+        builder.store(llvm(builder, "smin", builder.load(so_far), vector), so_far)
+    store(builder, builder.load(so_far), minima)
+
+
 @primitive(types.int32)
 def greatest(builder: Any, keys: Value, limit: Value) -> Value:
     """The largest of `LANES` keys that is at most `limit`, or 0."""

@@ -39,14 +39,14 @@ from knnlab.plugins.plugin import Step
 from knnlab.search.machine.jit import inline, summing_kernel
 from knnlab.search.machine.keys import POWERS
 from knnlab.search.machine.lanes import at
-from knnlab.search.machine.panels import PADDING_KEY
+from knnlab.search.machine.panels import PADDING_KEY, empty_points
 from knnlab.search.machine.table import Table
 from knnlab.search.machine.threads import spread
 
 LONGEST = 2**14 - 1  # of whole points: twice a value fits in an int16, and any key is below 2^30
 CLIPPED = 4  # the mean squared error that clipping may cause; rounding alone causes 1/12
 ROOM = 0.5  # beyond a sample's range, as a share of its tail
-CHUNK = 2**16  # values placed at once, which stay in the cache
+CHUNK = 2**17  # values placed at once, which stay in the cache
 
 
 class Quantiser:
@@ -55,7 +55,7 @@ class Quantiser:
     def __init__(self, reference: Table, distance: Step, p: float, dtype: Any) -> None:
         self.distance, self.values = distance, np.dtype(dtype)
         self.whole, self.bytes = self.values.kind == "i", self.values.itemsize == 1
-        self.p = min(POWERS, key=lambda power: abs(1 / power - 1 / p))
+        self.p = p if p in POWERS else min(POWERS, key=lambda power: abs(1 / power - 1 / p))
         some = _mapped(distance, reference[sample(len(reference), 64 + len(reference) // 64)])
         with np.errstate(all="ignore"):
             self.centre, unit = _frame(some, self.values)
@@ -76,8 +76,8 @@ class Quantiser:
             self.extent = 2.0 ** min(40, 120 / power - 1)
 
     def place(self, rows: Table) -> tuple[Array, Array]:
-        """The points of `rows`, and each one's error, which is infinite for an outlier."""
-        points, errors = np.empty((len(rows), self.width), self.dtype), np.empty(len(rows))
+        """The points of `rows`, in whole panels, and each row's error: infinite for an outlier."""
+        points, errors = empty_points(len(rows), self.width, self.dtype), np.empty(len(rows))
 
         def work(i: int, j: int) -> None:
             self._store(_mapped(self.distance, rows[i:j]), points[i:j], errors[i:j])

@@ -14,10 +14,10 @@ from knnlab.plugins.plugin import Step
 from knnlab.search.machine.jit import inline, kernel
 from knnlab.search.machine.keys import TILE, tile_keys
 from knnlab.search.machine.lanes import LANES, aligned, at, lowest_bit, within_radii
-from knnlab.search.machine.panels import packed
+from knnlab.search.machine.panels import packed, packed_in_place
 from knnlab.search.machine.table import Table
 from knnlab.search.machine.threads import BRIEF, LONG, spread, thread_count
-from knnlab.search.methods import sketch
+from knnlab.search.methods import dense, sketch
 from knnlab.search.methods.pivots import MOST, Pivots, Segments
 from knnlab.search.methods.plain import pair_cost
 from knnlab.search.methods.quantiser import Quantiser, sample, split_outliers
@@ -79,20 +79,27 @@ class Scan:
         rows, self.outliers = split_outliers(errors)
         self.worst = float(errors.max(where=errors < np.inf, initial=0))
 
+        self.dense = dense.suits(len(reference), points[0].nbytes)
+        self.sketcher: sketch.Sketcher | None = None
+        self.outgrown = math.inf  # the demand at which it is worth building again
+        if not self.dense:
+            rows = self._build_bounds(points[: len(reference)], rows, demand)
+        self.rows, self.panels = rows, packed_in_place(points, rows)
+        self.nbytes = self.panels.nbytes + (self.sketch_panels.nbytes if self.sketcher else 0)
+
+    def _build_bounds(self, points: Array, rows: Array, demand: float) -> Array:
+        """Build the sketches and pivots that the demand repays. Returns `rows`, grouped."""
         sketches_repaid = self._sketches_repaid(len(rows))
-        self.sketcher, coarse = None, points
-        if demand > sketches_repaid:
-            coarse = self._sketch(points, rows)
+        coarse = self._sketch(points, rows) if demand > sketches_repaid else points
         affordable = int(demand / 10)  # each pivot costs as much as a query
         useful = min(MOST, math.isqrt(2 * len(rows)))
         self.pivots = Pivots(self.quantiser, coarse, rows, min(affordable, useful))
-        self.panels = packed(points, self.pivots.rows)
-        self.sketch_panels = packed(coarse, self.pivots.rows) if self.sketcher else self.panels[:0]
-        self.nbytes = self.panels.nbytes + self.sketch_panels.nbytes
-
-        # The demand at which it is worth building again, with more pivots or with sketches.
-        complete = 2 * affordable >= useful and not demand <= sketches_repaid < math.inf
-        self.outgrown = math.inf if complete else max(4 * demand, 1000)
+        self.sketch_panels = np.empty((0, 0, LANES), points.dtype)
+        if self.sketcher:
+            self.sketch_panels = packed(coarse, self.pivots.rows)
+        if 2 * affordable < useful or demand <= sketches_repaid < math.inf:
+            self.outgrown = max(4 * demand, 1000)
+        return self.pivots.rows
 
     def _sketches_repaid(self, size: int) -> float:
         """The number of queries that would repay sketches, if each saved a quarter of its keys."""
@@ -120,7 +127,8 @@ class Scan:
             if not self._answer(request, trial, measurable):
                 return
         cost = keys_cost(size, width, self.quantiser.whole) + settling_cost(width, request.k)
-        most = min(BLOCK, max(LANES, int(16 * LONG / cost)), 1 + 2**18 // request.k)
+        block = 8 * BLOCK if self.dense else min(BLOCK, 1 + 2**18 // request.k)
+        most = min(block, max(LANES, int(16 * LONG / cost)))
         least = max(int(BRIEF / cost) + 1, -(-len(numbers) // thread_count()))
         spread(
             lambda i, j: self._answer(request, numbers[i:j], measurable),
@@ -133,22 +141,31 @@ class Scan:
         """Scan one block. Returns whether its queries averaged `measurable` rows or fewer."""
         quantiser, k = self.quantiser, request.k
         points, slacks = quantiser.place_queries(request.queries.take(numbers, axis=0), self.worst)
+        most = measurable * len(numbers)
+        if self.dense:
+            lists = shortlists(quantiser, self.outliers, k, 1, max(k, LANES))
+            queries = numbers, quantiser.as_queries(points), slacks
+            scratch = aligned((len(self.panels), TILE, LANES), np.int32), np.empty(TILE, np.int32)
+            table = self.panels, self.rows
+            return bool(request.run(dense.scan, lists, *queries, *table, most, *scratch))
+
         slots = len(numbers) + -len(numbers) % LANES
         lists = shortlists(quantiser, self.outliers, k, slots, max(k, 4))
         if self.sketcher:
             coarse, errors = self.sketcher.sketch(points)
             located = self.pivots.locate(coarse, k)
-            queries = quantiser.as_queries(coarse), errors + self.worst_sketch
-            bounds = lists.radii.copy(), lists.limits.copy()
-            sketches = Sketches(self.sketcher.gain, self.sketch_panels, *queries, *bounds)
+            sketches = Sketches(
+                *(self.sketcher.gain, self.sketch_panels, quantiser.as_queries(coarse)),
+                *(errors + self.worst_sketch, lists.radii.copy(), lists.limits.copy()),
+            )
         else:
             located = self.pivots.locate(points, k)
             sketches = Sketches(0.0, self.sketch_panels, points, slacks, lists.radii, lists.limits)
         block = Block(numbers, quantiser.as_queries(points), slacks, *located)
-        table = self.panels, self.pivots.rows, self.pivots.segments
+        table = self.panels, self.rows
         scratch = aligned((TILE, LANES), np.int32), np.empty(len(numbers) + TILE, np.int32)
-        most = measurable * len(numbers)
-        return bool(request.run(_scan, lists, block, sketches, *table, most, *scratch))
+        bounds = sketches, self.pivots.segments
+        return bool(request.run(_scan, lists, block, *bounds, *table, most, *scratch))
 
 
 @kernel
@@ -157,9 +174,9 @@ def _scan(
     lists: Shortlists,
     block: Block,
     sketches: Sketches,
+    segments: Segments,
     panels: Array,
     rows: Array,
-    segments: Segments,
     most: float,
     keys: Array,
     slots: Array,

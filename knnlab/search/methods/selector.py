@@ -17,13 +17,14 @@ from knnlab.arrays import Array
 from knnlab.plugins.plugin import Step
 from knnlab.search.machine.keys import BYTES
 from knnlab.search.machine.table import Table
-from knnlab.search.methods import scan, tree
+from knnlab.search.methods import dense, scan, tree
 from knnlab.search.methods.plain import pair_cost
 from knnlab.search.methods.quantiser import byte_blur
 from knnlab.search.methods.shortlist import settling_cost
 from knnlab.search.methods.top_k import Request
 
 NARROW = 6  # up to this many columns, a tree prunes well whatever the rows
+BYTES_WORK = 5e6  # cycles of keys, below which judging bytes costs more than they save
 WIDE = 48  # from this many on, bytes save enough to be considered
 
 
@@ -41,11 +42,11 @@ class Selector:
         self.reference, self.distance, self.p = reference, distance, p
         dtypes: list[Any] = [None]
         if p == 2 and BYTES and reference.shape[1] >= WIDE:
-            self.blur = byte_blur(reference, distance)
             dtypes.append(np.int8)
         if p == 2:
             dtypes.append(np.int16)
         self.options = [Option(dtype) for dtype in (*dtypes, np.float32)]
+        self.blur: float | None = None
         self._locks: dict[int, threading.Lock] = {}  # by process: a fork may copy a held lock
 
     @property
@@ -59,12 +60,12 @@ class Selector:
         """
         share = coming / len(numbers)
         for option in self.options:
-            repaid, budget = self._terms(option, request.k)
-            if repaid == math.inf:
-                continue
             with self._locks.setdefault(os.getpid(), threading.Lock()):
                 option.arrived += len(numbers)
                 demand = option.arrived + share * len(numbers)
+                repaid, budget = self._terms(option, request.k, demand)
+                if repaid == math.inf:
+                    continue
                 if demand > (option.method.outgrown if option.method else repaid):
                     option.method = self._build(option, demand)
             if option.method:
@@ -79,12 +80,15 @@ class Selector:
             return scan.Scan(self.reference, self.distance, self.p, option.dtype, demand)
         return tree.Tree(self.reference, self.distance, self.p)
 
-    def _terms(self, option: Option, k: int) -> tuple[float, float]:
+    def _terms(self, option: Option, k: int, demand: float) -> tuple[float, float]:
         """How many queries repay building this method, and the cycles that one may cost on it."""
         size, width = self.reference.shape
         keys, settling = scan.keys_cost(size, width, self.p == 2), settling_cost(width, k)
         if option.dtype is None:
             building = tree.build_cost(size, width)
+            if dense.suits(size, 4 * width):  # a tree beats that scan only in very few columns
+                gains = width <= 3 and size > 1024 * (1 + k // 16)
+                return (building / keys if gains else math.inf), keys + 2 * settling
             if width <= NARROW and size > k * 2**width:  # else the nearest are in every branch
                 return building / (2 * keys + settling), keys + 2 * settling
             # Rows that a wide tree can prune, the scan's pivots prune too, if not so far. And the
@@ -93,6 +97,10 @@ class Selector:
         # A coarse scan may spend on measuring what it saves on keys.
         repaid = scan.build_cost(size, width) / (size * pair_cost(width))
         if option.dtype == np.int8:
+            if demand * keys < BYTES_WORK:
+                return math.inf, 0
+            if self.blur is None:
+                self.blur = byte_blur(self.reference, self.distance)
             surplus = k * math.expm1(min(self.blur, 20)) * pair_cost(width)
             return (repaid if surplus < keys / 4 else math.inf), keys / 3 + 2 * settling
         return repaid, (keys + 4 * settling if option.dtype == np.int16 else math.inf)

@@ -84,7 +84,7 @@ def offer(top: TopK, lists: Shortlists, query: int, slot: int, keys: Any, rows: 
     """Take, from a panel's keys and row numbers, those within the limit."""
     k, chosen = top.rows.shape[1], within(keys, lists.limits[slot])
     if bit_count(chosen) > k + lists.growth:
-        _lower_limit(lists, slot, keys, LANES, k, k // 8)
+        lower_limit(lists, slot, keys, LANES, k, k // 8)
         chosen = within(keys, lists.limits[slot])
         lists.due[slot] = k + lists.growth
     lists.counts[slot] = _append(lists, slot, lists.counts[slot], keys, rows, chosen)
@@ -125,7 +125,7 @@ def _tighten(lists: Shortlists, slot: int, k: int, spare: int) -> int:
     keys, rows, count = at(lists.keys, slot), at(lists.rows, slot), lists.counts[slot]
     for lane in range(LANES):
         keys[count + lane] = NEVER
-    _lower_limit(lists, slot, keys, count, k, spare)
+    lower_limit(lists, slot, keys, count, k, spare)
     kept = 0
     for start in range(0, count, LANES):
         chosen = within(at(keys, start), lists.limits[slot])
@@ -136,9 +136,13 @@ def _tighten(lists: Shortlists, slot: int, k: int, spare: int) -> int:
 
 
 @inline
-def _lower_limit(lists: Shortlists, slot: int, keys: Any, count: int, k: int, spare: int) -> None:
+def lower_limit(lists: Shortlists, slot: int, keys: Any, count: int, k: int, spare: int) -> None:
     """Apply the bound of `quantiser.py` to a key that at least k of these keys are within."""
-    key, p = _kth(keys, count, lists.limits[slot], k, spare), lists.p
+    p = lists.p
+    if k == 1 and count <= LANES:
+        key = np.int64(least(keys))
+    else:
+        key = _kth(keys, count, lists.limits[slot], k, spare)
     size = np.float64(key if lists.whole else np.int32(key).view(np.float32))
     linear = p == 1 or p == np.inf
     root = math.sqrt(size) if p == 2 else size if linear else size ** (1 / p)

@@ -106,8 +106,11 @@ def consider(top: TopK, query: int, candidates: Any, count: int) -> None:
             if distance < worst or (distance == worst and row < worst_row):
                 spare_distances[new], spare_rows[new] = distance, row
                 new += 1
-        _sort(new_distances, new_rows, spare_distances, spare_rows, new, at(top.new_rows, 2))
-        top.held[query] = merge(distances, rows, held, new_distances, new_rows, new, k)
+        if new == 1 and k == 1:  # the commonest case of all needs no sorting
+            distances[0], rows[0], top.held[query] = spare_distances[0], spare_rows[0], 1
+        elif new:
+            _sort(new_distances, new_rows, spare_distances, spare_rows, new, at(top.new_rows, 2))
+            top.held[query] = merge(distances, rows, held, new_distances, new_rows, new, k)
         candidates, count = at(candidates, taken), count - taken
 
 

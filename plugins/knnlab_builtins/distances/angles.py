@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from knnlab import Array, column_sum
+from knnlab import Array, column_sum, compiled
 from knnlab_builtins.distances.norms import HUGE, TINY
 
 
@@ -26,6 +26,7 @@ def correlation(a: Array, b: Array) -> float:
     return _one_minus_cosine(ab, aa, bb)
 
 
+@compiled
 def _product(x: float, y: float) -> float:
     return x * y
 
@@ -64,16 +65,33 @@ def _unit_scale(a: Array) -> float:
     return math.ldexp(1.0, -math.frexp(largest)[1])
 
 
+@compiled
 def directions(rows: Array) -> Array:
     """The rows, scaled to length 1. A row of zeros has no direction, and becomes NaN."""
-    with np.errstate(all="ignore"):
-        squares = np.einsum("ij,ij->i", rows, rows)
-        units: Array = rows * (1 / np.sqrt(squares))[:, None]
-        extreme = (squares <= TINY) | (squares >= HUGE)
-        if extreme.any():
-            scaled = rows[extreme] / np.abs(rows[extreme]).max(axis=1, keepdims=True)
-            units[extreme] = scaled / np.linalg.norm(scaled, axis=1, keepdims=True)
+    units = np.empty(rows.shape)
+    for i in range(len(rows)):
+        row, unit = rows[i], units[i]
+        squares = column_sum(_product, row, row)
+        if TINY < squares < HUGE:
+            scale = 1 / math.sqrt(squares)
+            for c in range(len(row)):
+                unit[c] = row[c] * scale
+        else:
+            _extreme_direction(row, unit)
     return units
+
+
+@compiled
+def _extreme_direction(row: Array, unit: Array) -> None:
+    """The direction of a row whose squares would overflow or underflow."""
+    largest = 0.0
+    for value in row:
+        largest = abs(value) if abs(value) > largest else largest
+    for c in range(len(row)):
+        unit[c] = row[c] / largest
+    length = math.sqrt(column_sum(_product, unit, unit))
+    for c in range(len(row)):
+        unit[c] /= length
 
 
 def centred_directions(rows: Array) -> Array:

@@ -1,0 +1,83 @@
+"""The scan of a small table, where lowering limits step by step would cost more than the keys.
+
+All the keys of a tile are kept. The smallest key in a lane belongs to a row of its own, so the k-th
+of those minima is a limit at once, and nearly the final one.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from knnlab.arrays import Array
+from knnlab.search.machine.jit import inline, kernel
+from knnlab.search.machine.keys import TILE, tile_keys
+from knnlab.search.machine.lanes import LANES, RANKED, at, lane_minima
+from knnlab.search.methods.shortlist import Shortlists, begin, finish, lower_limit, offer
+from knnlab.search.methods.top_k import MEASURED, TopK
+
+MOST_ROWS = 4096
+MOST_BYTES = 600_000  # of panels, which every tile reads from the cache
+
+
+def suits(size: int, row_bytes: int) -> bool:
+    return size <= MOST_ROWS and size * row_bytes <= MOST_BYTES
+
+
+@kernel
+def scan(
+    top: TopK,
+    lists: Shortlists,
+    numbers: Array,
+    points: Array,
+    slacks: Array,
+    panels: Array,
+    rows: Array,
+    most: float,
+    keys: Array,
+    slots: Array,
+) -> bool:
+    """Answer queries, unless that takes measuring over `most` rows. Returns whether it did not.
+
+    `keys` is scratch, (panels, TILE, LANES). One shortlist serves each query in turn.
+    """
+    width, tile = points.shape[1], at(slots, 0)
+    for first in range(0, len(numbers), TILE):
+        count = len(numbers) - first if len(numbers) - first < TILE else TILE
+        for i in range(TILE):
+            tile[i] = i if i < count else 0
+        for panel in range(len(panels)):
+            out, lanes = at(keys, panel), at(panels, panel)
+            tile_keys(out, lanes, at(points, first), tile, width, lists.p, lists.bytes, tile)
+        for i in range(count):
+            if not slacks[first + i] < np.inf:
+                continue
+            query, own = numbers[first + i], at(at(keys, 0), i * LANES)
+            begin(top, lists, query, 0, slacks[first + i])
+            _seed(lists, own, len(panels), len(rows), top.rows.shape[1])
+            for panel in range(len(panels)):
+                offer(top, lists, query, 0, at(own, panel * TILE * LANES), at(rows, panel * LANES))
+            finish(top, lists, query, 0)
+        if top.trace[MEASURED] > most:
+            return False
+    return True
+
+
+@inline
+def _seed(lists: Shortlists, keys: Any, panels: int, size: int, k: int) -> None:
+    """Set the limit from the minima of lanes, over groups of panels that give about 2k or more."""
+    groups = 1 + 2 * k // LANES
+    if groups * LANES > size:  # some minima would be padding
+        return
+    minima = at(lists.keys, 0)
+    for group in range(groups):
+        first = at(keys, group * TILE * LANES)
+        count = (panels - group + groups - 1) // groups
+        lane_minima(at(minima, group * LANES), first, count, groups * TILE * LANES)
+    count = groups * LANES
+    while count > RANKED and count >= 5 * k and k > 1:  # a few are quicker to rank
+        count //= 2
+        for lane in range(count):
+            other = minima[count + lane]
+            minima[lane] = other if other < minima[lane] else minima[lane]
+    lower_limit(lists, 0, minima, count, k, k // 8)
+    lists.due[0] = lists.most
