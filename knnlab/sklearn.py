@@ -22,8 +22,8 @@ from knnlab.errors import UserError, listing
 from knnlab.model.explain import Explanation
 from knnlab.model.model import Model
 from knnlab.model.recipe import Member, Recipe
-from knnlab.pipeline.encode import MAX_CELLS
 from knnlab.pipeline.grid import expand
+from knnlab.pipeline.vectors import MAX_CELLS
 from knnlab.plugins.plugin import Function, Task
 from knnlab.spec.experiment import Experiment, read_experiment
 from knnlab.tune.plan import make_plan

@@ -2,12 +2,15 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from harness import PENGUINS, sweep
+from scipy import sparse
+from sklearn.compose import ColumnTransformer
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
 from knnlab.sklearn import KNNClassifier, KNNRegressor
@@ -69,3 +72,27 @@ def test_an_estimator_breaks_ties_as_a_sweeps_model_does():
     assert estimator.model_.predict_frame(features).equals(
         sweep(frame, target="species").model.predict_frame(features)
     )
+
+
+def test_an_estimator_blends_calibrates_and_adjusts_as_a_spec_does():
+    frame = pd.DataFrame(X, columns=list("abcd")).assign(y=np.where(Y > 0, "up", "down"))
+    spec = {"k": [5, 25], "adjust": ["none", "additive"], "aggregator": "kriging"}
+    spec |= {"select": "blend", "calibrate": True, "threshold": "f1"}
+    features = frame.drop(columns="y")
+    estimator = KNNClassifier(positive="up", **spec).fit(features, frame.y)
+    result = sweep(frame, data={"positive": "up"}, **spec)
+    assert estimator.model_.predict_frame(features).equals(result.model.predict_frame(features))
+    assert estimator.expected_ == result.expected
+    assert (estimator.predict_proba(features) == result.model.predict_proba(features)).all()
+
+
+def test_sparse_matrices_and_arrow_tables_give_what_scikit_learn_gives():
+    frame = pd.DataFrame({"town": RANDOM.integers(0, 30, 200), "size": X[:, 0]})
+    encode = ColumnTransformer([("town", OneHotEncoder(), ["town"])], remainder="passthrough")
+    assert sparse.issparse(encode.fit_transform(frame))
+    ours = make_pipeline(encode, KNNRegressor(numeric="identity")).fit(frame, Y)
+    theirs = make_pipeline(encode, KNeighborsRegressor()).fit(frame, Y)
+    assert ours.predict(frame) == pytest.approx(theirs.predict(frame))
+    table = pa.table(frame)
+    ours = KNNRegressor(numeric="identity").fit(table, Y)
+    assert ours.predict(table) == pytest.approx(KNeighborsRegressor().fit(frame, Y).predict(frame))

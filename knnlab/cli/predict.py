@@ -116,17 +116,23 @@ def _joined(given: list[tuple[str, Any]], added: dict[str, Any]) -> Any:
 
 
 def _write(parts: Iterable[Any], output: Path | None, noun: str) -> None:
-    import pyarrow as pa
-    import pyarrow.parquet
+    """Write each part before the next is worked out, so that memory does not grow with the rows."""
+    from knnlab.io.write import whole_file, write_csv_chunks, write_parquet_chunks
 
-    from knnlab.io.write import whole_file, write_csv
+    written, stdout = 0, sys.stdout.buffer
+    with terminal.counting(f"{noun}s", shown=bool(output) or not stdout.isatty()) as advance:
 
-    with terminal.working():
-        joined = pa.concat_tables(parts)
-    if output is None:
-        write_csv(joined, sys.stdout.buffer)
-        return
-    with whole_file(output) as file:
-        parquet = output.suffix.lower() == ".parquet"
-        (pyarrow.parquet.write_table if parquet else write_csv)(joined, file)
-    terminal.err.print(terminal.text(f"Wrote {count(len(joined), noun)} to {output}."))
+        def counted() -> Iterator[Any]:
+            nonlocal written
+            for part in parts:
+                yield part
+                written += len(part)
+                advance(written)
+
+        if output is None:
+            write_csv_chunks(counted(), stdout)
+            return
+        write = write_parquet_chunks if output.suffix.lower() == ".parquet" else write_csv_chunks
+        with whole_file(output) as file:
+            write(counted(), file)
+    terminal.err.print(terminal.text(f"Wrote {count(written, noun)} to {output}."))

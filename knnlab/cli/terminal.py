@@ -7,7 +7,7 @@ import math
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from itertools import accumulate
 from typing import Any
 
@@ -106,6 +106,18 @@ def working() -> Iterator[Callable[[int, int], None]]:
     finally:
         if bar.live.is_started:
             bar.stop()
+
+
+@contextmanager
+def counting(noun: str, shown: bool) -> Iterator[Callable[[int], None]]:
+    """As `working`, for a count whose end is not known."""
+    from rich.progress import BarColumn, Progress, TimeElapsedColumn
+
+    columns = f"{{task.completed:,}} {noun}", BarColumn(), TimeElapsedColumn()
+    bar = Progress(*columns, console=err, transient=True)
+    task = bar.add_task("", total=None)
+    with redirect_stdout(sys.stderr), bar if shown and err.is_terminal else nullcontext():
+        yield lambda done: bar.update(task, completed=done)
 
 
 def prepare_streams() -> None:

@@ -30,7 +30,7 @@ def neighbour_tables(model: Model, data: Any = None) -> Iterator[Any]:
         neighbours = found.rows[listed]
         return pa.table(
             {
-                "row": rows.rows[positions][queries],
+                "row": rows.table.first_row + rows.rows[positions][queries],
                 "rank": (ranks + 1).astype(np.int32),
                 "neighbor": searched.rows[neighbours],
                 "neighbor_id": ids.take(neighbours),

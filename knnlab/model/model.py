@@ -1,5 +1,6 @@
 """The model that users hold: it reads their rows, and predicts, flags and explains."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from numbers import Integral
@@ -11,7 +12,7 @@ import numpy as np
 
 from knnlab.arrays import Array
 from knnlab.data.dataset import Rows
-from knnlab.errors import UserError, count
+from knnlab.errors import UserError, count, listing
 from knnlab.io.column import Column
 from knnlab.io.schema import Schema
 from knnlab.io.table import Table
@@ -19,6 +20,7 @@ from knnlab.model import saved
 from knnlab.model.answers import Answers
 from knnlab.model.explain import Explanation, explain
 from knnlab.model.fitted import Fitted
+from knnlab.notices import collecting, notice
 from knnlab.plugins import options
 from knnlab.plugins.plugin import Step
 
@@ -103,8 +105,23 @@ class Model(Fitted):
         return self._checked(table, np.array([only]), [column.take([only]) for column in features])
 
     def read_chunks(self, data: Any) -> Iterator[Rows]:
-        """As `read`, a bounded number of rows at a time."""
-        yield self.read(data)
+        """As `read`, a bounded number of rows at a time. Each chunk counts its rows from 0."""
+        recipe = self.recipe
+        imputed: Counter[str] = Counter()
+        unseen: Counter[str] = Counter()
+        chunks = self._schema.read_chunks(data, recipe.registry, recipe.loader, self._own_loader)
+        for number, (table, features) in enumerate(chunks):
+            with collecting() as notices:
+                rows = self._checked(table, np.arange(len(table)), features)
+            imputed.update({name: int(gap.sum()) for name, gap in rows.gaps().items()})
+            for column, known in zip(features, self.train.features, strict=True):
+                if column.kind == "category":
+                    unseen[column.name] += int((column.values >= len(known.levels)).sum())
+            if number:  # each chunk's own counts would mislead
+                notices = _totals(table.name, imputed, +unseen)
+            yield rows
+        for text in notices:
+            notice(text)
 
     def queries(self, data: Any) -> tuple[Rows, Array]:
         """`data` or else the training rows, and their positions in the file's order."""
@@ -179,6 +196,17 @@ class Model(Fitted):
             if times.values[fold.train].max() >= times.values[fold.queries].min():
                 return None
         return float(times.values.max())
+
+
+def _totals(table: str, imputed: Counter[str], unseen: Counter[str]) -> list[str]:
+    texts = []
+    if imputed:
+        cells = count(imputed.total(), "missing cell")
+        texts.append(f"{table}: imputed {cells} in {listing(imputed)}.")
+    if unseen:
+        cells = count(unseen.total(), "cell")
+        texts.append(f"{table}: {cells} in {listing(unseen)} with a category unseen in training.")
+    return texts
 
 
 def side_by_side(given: Sequence[tuple[str, Any]], added: dict[str, Any]) -> dict[str, Any]:

@@ -78,8 +78,8 @@ def _lead(
         return lead, math.nan
     gaps = expected.blocks[:, 0] - other.blocks[:blocks, 0]
     error = np.hypot(plan.standard_error(gaps), expected.choice_errors[0])
-    # Close to Student's t at 97.5%, since a few blocks say little about their own spread.
-    return lead, float((2 + 3 / (blocks - 1)) * error)
+    # Close to Student's t at 99%, since a few blocks say little about their own spread.
+    return lead, float((2.5 + 4 / (blocks - 1)) * error)
 
 
 def _rules(plan: Plan) -> dict[str, Rule]:

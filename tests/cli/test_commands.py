@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,11 +10,14 @@ import time
 from contextlib import suppress
 
 import jsonschema
+import numpy as np
 import pandas as pd
 import pytest
 import yaml
 from harness import PENGUINS, command, run_json, sweep, write
 from shared_data import ROOT
+
+import knnlab
 
 SPECS = sorted((ROOT / "experiments").glob("*.yaml"))
 MARKUP = ["[bold]x[/bold]", "=1+1", "\x1b[31mred"]
@@ -169,3 +173,55 @@ def test_predict_takes_a_loader(tmp_path):
     assert "`dates`" in command("predict", tmp_path, new, status=2).stderr
     done = command("predict", tmp_path, new, "--loader", "{csv: {dates: day_first}}")
     assert pd.read_csv(io.StringIO(done.stdout)).prediction.tolist() == ["feb"]
+
+
+def test_an_output_folder_needs_no_mlflow_and_its_spec_runs_again(tmp_path):
+    shutil.copy(PENGUINS, tmp_path / "t.csv")
+    write(tmp_path / "spec.yaml", "data: {path: t.csv, target: species}\nk: 1..5\n")
+    how = {"cwd": tmp_path, "env": {"PYTHONPROFILEIMPORTTIME": "1"}}
+    first = command("run", "spec.yaml", "--no-track", "-o", "out", "--json", **how)
+    predicted = command("predict", "out/model", "t.csv", **how)
+    assert "numpy" in first.stderr
+    assert "mlflow" not in first.stderr + predicted.stderr
+    assert len(predicted.stdout.splitlines()) == 345
+    names = sorted(path.name for path in (tmp_path / "out").iterdir())
+    assert names == ["model", "report.html", "results.csv", "spec.yaml"]
+    again = command("run", "out/spec.yaml", "--no-track", "--json", cwd=tmp_path)
+    assert json.loads(again.stdout)["results"] == json.loads(first.stdout)["results"]
+    refused = command("run", "spec.yaml", "--no-track", "-o", ".", cwd=tmp_path, status=2)
+    assert "is an input of this run" in refused.stderr
+
+
+def test_a_large_table_is_predicted_in_chunks_with_its_own_row_numbers(tmp_path):
+    rows = 400_000
+    sweep(
+        {"x": [0.0, 1.0], "c": ["a", "b"], "y": [0.5, 1.5]}, k=1, split="leave_one_out"
+    ).model.save(tmp_path)
+    new = pd.DataFrame(
+        {"x": np.arange(rows) % 2 * 0.9, "c": ["a", "b"] * (rows // 2), "pad": "-" * 60}
+    )
+    new.loc[[2, rows - 2], "x"] = None
+    new.to_csv(tmp_path / "new.csv", index=False)
+    assert len(list(knnlab.load(tmp_path).read_chunks(tmp_path / "new.csv"))) > 1
+    done = command("predict", tmp_path, tmp_path / "new.csv", "-o", tmp_path / "p.parquet")
+    assert "imputed 2 missing cells in 'x'" in done.stderr
+    assert (pd.read_parquet(tmp_path / "p.parquet").prediction == np.arange(rows) % 2 + 0.5).all()
+    command("neighbors", tmp_path, tmp_path / "new.csv", "-o", tmp_path / "n.parquet")
+    assert (pd.read_parquet(tmp_path / "n.parquet").row == np.arange(rows)).all()
+
+
+def test_a_label_that_the_outputs_encoding_lacks_is_still_written(tmp_path):
+    write(tmp_path / "t.csv", "x,y\n" + "1,Łódź\n2,Köln\n2,Köln\n" * 5)
+    write(tmp_path / "exp.yaml", "data: {path: t.csv, target: y}\nk: 1\n")
+    how = {"cwd": tmp_path, "env": os.environ | {"PYTHONIOENCODING": "cp1252"}}
+    for args in ["run", "exp.yaml", "--no-track", "-o", "out"], ["explain", "out", "x=1"]:
+        printed = subprocess.check_output([sys.executable, "-m", "knnlab", *args], **how)
+        assert "\\u0141ód\\u017a" in printed.decode("cp1252")
+    argv = [sys.executable, "-m", "knnlab", "predict", "out", "t.csv"]
+    assert "1,Łódź,Łódź," in subprocess.check_output(argv, **how).decode()
+
+
+def test_a_dry_run_refuses_what_the_run_would(tmp_path):
+    np.save(tmp_path / "t.npy", np.random.default_rng(0).normal(size=(10, 21_000)))
+    write(tmp_path / "exp.yaml", "data: {path: t.npy, target: c1}\n")
+    assert "20,000" in command("run", tmp_path / "exp.yaml", "--dry-run", status=2).stderr

@@ -11,6 +11,7 @@ from shared_data import ROOT, shared
 import knnlab
 from knnlab import UserError
 from knnlab.model import saved
+from knnlab.plugins.discovery import load_registry
 
 FRAME = pd.read_csv(PENGUINS).dropna(subset="body_mass_g")
 TRAIN, TEST = FRAME[::2], FRAME[1::2]
@@ -211,3 +212,74 @@ def test_python_values_in_a_dict_spec_and_a_row_of_a_frame():
     for slip in lambda: knnlab.run(frame), lambda: knnlab.load(result.model_uri):
         with pytest.raises(UserError):
             slip()
+
+
+def test_flags_are_only_for_what_moves_the_prediction():
+    random = np.random.default_rng(0)
+    frame = table(random.lognormal(0, 0.5, (80, 2000)), random.normal(size=80))
+    model = sweep(frame[:60]).model
+    assert (model.predict_frame(frame[60:])["flags"] != "").sum() <= 2
+    assert "out of range: x7" in model.predict_frame(frame[60:].assign(x7=500))["flags"][60]
+    ignored = {"column_weights": {"weights": {"x0": 0}}}
+    model = sweep(frame.iloc[:60, [0, 1, -1]], transform=ignored).model
+    assert model.predict_frame({"x0": [500, None], "x1": [1, 1]})["flags"].tolist() == ["", ""]
+
+
+STORED = {
+    "encoder": {"divide_by": {"constant": 9}, "cyclic": {"period": 7}},
+    "transform": {"column_weights": {"weights": {"year": 2}}, "select_best": {"columns": 3}},
+}
+
+
+def built_in_specs():
+    for plugin in load_registry().plugins:
+        written = {plugin.name: STORED.get(plugin.kind, {}).get(plugin.name)}
+        if plugin.kind == "encoder" and plugin.accepts in ("numeric", "categorical"):
+            if plugin.name != "equal_interval":  # the model of format 1 has one
+                yield {"encode": {plugin.accepts: written}}
+        elif plugin.kind in ("adjuster", "transform") or (
+            plugin.fit and plugin.name != "haversine"
+        ):
+            yield {plugin.kind.removesuffix("er"): written}
+    yield {"encode": {"target": "log"}}
+
+
+@pytest.mark.parametrize("spec", built_in_specs(), ids=str)
+def test_every_built_in_stage_is_stored_and_none_is_fitted_on_loading(tmp_path, spec):
+    model = sweep(TRAIN, "regression", target="body_mass_g", split="holdout", **spec).model
+    assert model.stored_stages({})[0].keys() == model.lead.stages().keys()
+    assert reopened(model, tmp_path).predict_frame(TEST, 0.8).equals(model.predict_frame(TEST, 0.8))
+
+
+def test_a_plugins_dataclass_is_stored(tmp_path, capsys):
+    code = """
+        from dataclasses import dataclass
+
+        @dataclass
+        class Shift:
+            by: float
+            def __call__(self, column):
+                return column - self.by
+
+        def centred(train):
+            print("fitting")
+            return Shift(train.mean())
+
+        def knnlab_register(registry):
+            registry.encoder(centred)
+        """
+    plugin = write(tmp_path / "p.py", code)
+    model = fit([0, 4, 9], [1, 2, 3], plugins=plugin, encode={"numeric": "centred"})
+    assert capsys.readouterr().out == "fitting\n"
+    assert reopened(model, tmp_path / "model").predict([[5]]) == [2]
+    assert capsys.readouterr().out == ""
+
+
+def test_a_large_array_is_mapped_and_survives_saving_over_it(tmp_path, monkeypatch, penguins):
+    monkeypatch.setattr(saved, "_MAPPED_BYTES", 2000)
+    mapped = reopened(penguins, tmp_path)
+    assert isinstance(mapped.train.rows, np.memmap)
+    assert (reopened(mapped, tmp_path).predict(TEST) == penguins.predict(TEST)).all()
+    fit([0, 1], [5, 7]).save(tmp_path)
+    assert sorted(path.name for path in tmp_path.iterdir()) == [saved.ARRAYS, saved.MANIFEST]
+    assert (mapped.predict(TEST) == penguins.predict(TEST)).all()

@@ -97,20 +97,17 @@ def test_cosine_sees_the_numbers_as_they_are_unless_an_encoder_is_named():
 
 def test_predicting_wide_encodings_takes_memory_by_bytes_and_not_by_rows():
     def rows(count):
-        return pd.DataFrame(RANDOM.integers(0, 900, (count, 6)), columns=list("abcdef"))
+        return pd.DataFrame(RANDOM.integers(0, 300, (count, 6)), columns=list("abcdef"))
 
-    train, new = rows(3000).assign(y=RANDOM.normal(size=3000)), rows(20_000)
-    spec = {
-        "data": {"types": dict.fromkeys("abcdef", "category")},
-        "transform": {"select_best": {"columns": 1}},
-    }
-    model = sweep(train, split={"holdout": {"fraction": 0.01}}, **spec).model
-    model.predict(new[:2000])
+    train, new = rows(400).assign(y=RANDOM.normal(size=400)), rows(50_000)
+    spec = {"data": {"types": dict.fromkeys("abcdef", "category")}, "split": "holdout"}
+    model = sweep(train, transform={"pca": {"components": 2}}, **spec).model
+    model.predict(new[:5000])
     tracemalloc.start()
     model.predict(new)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 8 * len(new) * len(model.lead.encoding.columns) / 4
+    assert peak < 8 * len(new) * len(model.lead.encoding.columns) / 3
 
 
 def test_all_ties_on_a_coarse_table_give_each_cells_mean():

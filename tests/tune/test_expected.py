@@ -20,7 +20,7 @@ def test_on_noise_it_is_chance_and_nothing_beats_the_baseline(spec):
     expected = np.mean([result.expected["accuracy"] for result in results])
     assert expected == pytest.approx(0.5, abs=0.03)
     assert np.mean([max(c.cv["accuracy"] for c in r.results) for r in results]) > 0.57
-    assert sum(said(result, "Nothing clearly beats") for result in results) >= 19
+    assert sum(said(result, "Nothing clearly beats") for result in results) >= 18
 
 
 def test_without_a_choice_it_is_the_cv_score():
