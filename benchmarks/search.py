@@ -58,7 +58,6 @@ class Shape:
         return f"{self.kind} {self.rows}x{self.queries}x{self.columns} k={self.k} {self.distance}"
 
 
-
 SHAPES = [
     Shape("california", 16_000, 4_000, 8, 51),
     Shape("california", 16_000, 4_000, 8, 51, "manhattan"),

@@ -1,6 +1,6 @@
 """What a recipe answers for typed rows: its members search, predict, and are combined."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -49,23 +49,30 @@ def answer(
     recipe: Recipe, train: Dataset, search: Search, queries: int, probabilities: bool
 ) -> Answers:
     """Answer that many `queries`, a bounded number at a time."""
-    classes, members = len(train.labels), recipe.members
-    found = Predictions.empty(1, queries, classes, probabilities)
-    nearest, kth = np.empty((2, queries))
-    wanted = probabilities or recipe.needs_probabilities
-    size = _CELLS // (len(members) * (classes if classes and wanted else 1)) + 1
-    for start in range(0, queries, size):
-        places, scale = range(start, min(start + size, queries)), None
-        parts = [Predictions.empty(1, len(places), classes, wanted) for _ in members]
-        for number, pipeline, batch in member_batches(recipe, search, places):
-            parts[number].put(pipeline.predict(batch, wanted), batch.places)
-            if number == 0:
-                scale = pipeline.scale
-                nearest[start + batch.places] = batch.distances[:, 0]
-                kth[start + batch.places] = batch.distances[:, recipe.lead.k - 1]
-        found.put(recipe.combine(parts, scale, train.positive), slice(start, places.stop))
-    shown = None if found.probabilities is None else found.probabilities[0]
-    return Answers(found.values[0], shown, nearest, kth)
+    width = len(train.labels) if probabilities or recipe.needs_probabilities else 1
+    size = _CELLS // (len(recipe.members) * max(width, 1)) + 1
+    if queries <= size:
+        return _answer(recipe, train, search, range(queries), probabilities)
+    chunks = [range(start, min(start + size, queries)) for start in range(0, queries, size)]
+    return Answers.join([_answer(recipe, train, search, some, probabilities) for some in chunks])
+
+
+def _answer(
+    recipe: Recipe, train: Dataset, search: Search, places: range, probabilities: bool
+) -> Answers:
+    wanted, scale = probabilities or recipe.needs_probabilities, None
+    parts = [Predictions.empty(1, len(places), len(train.labels), wanted) for _ in recipe.members]
+    nearest, kth = np.empty(len(places)), np.empty(len(places))
+    for number, pipeline, batch in member_batches(recipe, search, places):
+        at = slice(None) if len(batch) == len(places) else batch.places
+        parts[number].put(pipeline.predict(batch, wanted), at)
+        if number == 0:
+            scale = pipeline.scale
+            nearest[at], kth[at] = batch.distances[:, 0], batch.distances[:, recipe.lead.k - 1]
+    found = recipe.combine(parts, scale, train.positive)
+    if found.probabilities is None or not probabilities:
+        return Answers(found.values[0], None, nearest, kth)
+    return Answers(found.values[0], found.probabilities[0], nearest, kth)
 
 
 def answer_fold(
@@ -84,13 +91,8 @@ def member_batches(
     recipe: Recipe, search: Search, places: range
 ) -> Iterator[tuple[int, Pipeline, Neighbours]]:
     """Each member's number, pipeline and batches. Members with the same neighbours search once."""
-    sharing: dict[Hashable, list[int]] = {}
-    for number, member in enumerate(recipe.members):
-        sharing.setdefault(member.config.search, []).append(number)
-    for numbers in sharing.values():
-        members = [recipe.members[number] for number in numbers]
-        ks = sorted({member.k for member in members})
-        for batch, pipelines in search(members[0].config, np.array(ks), places):
-            for number, member in zip(numbers, members, strict=True):
-                own = batch.at_k(ks.index(member.k)) if len(ks) > 1 else batch
-                yield number, pipelines(member.config), own
+    for config, ks, members in recipe.searches:
+        for batch, pipelines in search(config, ks, places):
+            for number, at in members.items():
+                own = batch.at_k(at) if len(ks) > 1 else batch
+                yield number, pipelines(recipe.members[number].config), own

@@ -110,7 +110,7 @@ class Fitted:
 
     def answer(self, rows: Rows, probabilities: bool = False) -> Answers:
         recipe, train = self.recipe, self.train
-        if repeats := Repeats.among(rows, np.arange(len(rows)), recipe.rules):
+        if repeats := Repeats.among(rows, slice(None), recipe.rules):
             search = self.search(rows, repeats.firsts)
             found = answer(recipe, train, search, len(repeats.firsts), probabilities)
             return found.take(repeats.kinds)

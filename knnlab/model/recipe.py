@@ -1,7 +1,8 @@
 """All that a model needs besides its rows: its candidates, and how their answers become one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +63,20 @@ class Recipe:
         """The heaviest member, whose distances are the ones that users see."""
         return self.members[0]
 
-    @property
+    @cached_property
+    def searches(self) -> list[tuple[Config, Array, dict[int, int]]]:
+        """The members' different searches: a configuration, its ks, and each member's k's place."""
+        sharing: dict[Hashable, dict[int, Member]] = {}
+        for number, member in enumerate(self.members):
+            sharing.setdefault(member.config.search, {})[number] = member
+        found = []
+        for members in sharing.values():
+            ks = sorted({member.k for member in members.values()})
+            places = {number: ks.index(member.k) for number, member in members.items()}
+            found.append((members[min(members)].config, np.array(ks), places))
+        return found
+
+    @cached_property
     def needs_probabilities(self) -> bool:
         """Whether the class is read off the probabilities, rather than off one member's vote."""
         return len(self.members) > 1 or bool(self.calibration) or self.threshold is not None

@@ -19,16 +19,16 @@ class Repeats:
     kinds: Array  # for each query, its place in `firsts`
 
     @classmethod
-    def among(cls, rows: Rows, positions: Array, rules: Rules) -> "Repeats | None":
+    def among(cls, rows: Rows, positions: Array | slice, rules: Rules) -> "Repeats | None":
         """Those of the queries at `positions`, or None where it would not pay to know them."""
-        if rules.ties != "all" or len(positions) < 2:
+        if rules.ties != "all" or len(rows) < 2:
             return None
         if any(column.kind == "vector" for column in rows.features):
             return None
         cells = np.column_stack([column.values[positions] for column in rows.features])
         whole_rows = cells.view((np.void, cells[0].nbytes)).ravel()
         _, firsts, kinds = np.unique(whole_rows, return_index=True, return_inverse=True)
-        return cls(firsts, kinds) if 2 * len(firsts) < len(positions) else None
+        return cls(firsts, kinds) if 2 * len(firsts) < len(kinds) else None
 
     def of(self, kinds: Array) -> tuple[Array, Array]:
         """The queries of these `kinds`, which ascend, and the place of each one's among them."""
