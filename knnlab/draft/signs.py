@@ -16,7 +16,7 @@ from knnlab.io.column import Column
 _RARE = 0.1  # of two classes, one with a smaller share of the rows is rare
 _SKEWED = 1.5  # below this skewness a log target seldom repays the time that it takes
 _PERIODS = 12
-_TEXT_SAMPLE = 3000
+_SAMPLE = 3000  # rows for a linear model
 _CLASSES = 20  # the commonest classes stand in for all
 _LATITUDE = re.compile(r"(?<![a-z])lat(itude)?(?![a-z])|latitude", re.IGNORECASE)
 _LONGITUDE = re.compile(r"(?<![a-z])(long?|lng)(?![a-z])|longitude", re.IGNORECASE)
@@ -79,8 +79,17 @@ def _drift(features: Sequence[Column], target: Column) -> Drift | None:
         if column.kind != "date" or column.missing.any() or _BIRTH.search(column.name):
             continue
         folds, least_training = _time_folds(column.values)
-        if folds and (share := _explained_by_period(column.values, target)) >= 0.05:
-            found.append(Drift(column.name, share, folds, least_training))
+        share = _explained_by_period(column.values, target)
+        if not folds or share < 0.05:
+            continue
+        # Classes may come in waves and still be known by their other columns. Numbers that
+        # drift leave the range that neighbours can give, whatever explains them.
+        if target.kind == "category":
+            rows = _sample(target)
+            others = [other for other in features if other.kind != "date"]
+            if _gain(_coarse(column.take(rows)), others, target, rows) < 0.02:
+                continue
+        found.append(Drift(column.name, share, folds, least_training))
     return max(found, key=lambda one: one.share, default=None)
 
 
@@ -120,17 +129,27 @@ def _rare_class(target: Column) -> RareClass | None:
 
 def text_matters(text: Column, others: Sequence[Column], target: Column) -> bool:
     """Whether a linear model explains a tenth more of the target once it has the text's words."""
-    from scipy import sparse
     from sklearn.feature_extraction.text import HashingVectorizer
 
-    rows = np.random.default_rng(0).permutation(len(target.values))[:_TEXT_SAMPLE]
+    rows = _sample(target)
     texts = [cell or "" for cell in text.take(rows).plain()]
     words = HashingVectorizer(n_features=2**14, binary=True).transform(texts)
+    return _gain(words, others, target, rows) > 0.1
+
+
+def _sample(target: Column) -> Array:
+    return np.random.default_rng(0).permutation(len(target.values))[:_SAMPLE]
+
+
+def _gain(extra: Any, others: Sequence[Column], target: Column, rows: Array) -> float:
+    """How much more of the target a linear model explains with `extra` columns beside `others`."""
+    from scipy import sparse
+
     constant = sparse.csr_array(np.ones((len(rows), 1)))
     rest = sparse.hstack([constant, *(_coarse(column.take(rows)) for column in others)], "csr")
     outcomes = _outcomes(target.take(rows))
-    with_words = _explained_by_ridge(sparse.hstack([rest, words], "csr"), outcomes)
-    return with_words > max(_explained_by_ridge(rest, outcomes), 0) + 0.1
+    with_extra = _explained_by_ridge(sparse.hstack([rest, extra], "csr"), outcomes)
+    return with_extra - max(_explained_by_ridge(rest, outcomes), 0)
 
 
 def _time_folds(dates: Array) -> tuple[int, int]:

@@ -134,4 +134,6 @@ def _target(table: Table, name: str, task: Task | None) -> tuple[Column, Task, s
     task, sign = likely_task(target)
     other = "regression" if task == "classification" else "classification"
     notice(f"Guessed {task}, since {name!r} holds {sign}. `--task {other}` overrides that.")
+    if task == "classification":
+        [target] = type_columns(table, [name], {name: "category"})
     return target, task, f"a guess, from {sign}; or {other}"

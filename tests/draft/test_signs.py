@@ -57,6 +57,8 @@ def test_a_target_that_moves_with_the_date_is_validated_on_the_future(draft, run
 def test_classes_that_move_with_the_date_count_too(draft, random):
     y = np.where(random.uniform(size=120) < np.linspace(0, 1, 120), "online", "shop")
     assert "time_ordered" in draft({"day": MONTHS, "y": y})["split"]
+    told = random.normal(np.where(y == "shop", 9, 0))
+    assert "kfold" in draft({"day": MONTHS, "x": told, "y": y})["split"]
 
 
 def test_other_dates_leave_the_folds_shuffled(draft, random):
@@ -95,6 +97,12 @@ def test_a_rare_class_gets_true_probabilities_and_is_found(draft, run, random):
     assert scores["recall"] > 0.25
     assert scores["log_loss"] < -share * np.log(share) - (1 - share) * np.log(1 - share)
     assert "threshold" not in draft(frame[:200].assign(y=np.where(x[:200, 0] > 0, "a", "b")))
+
+
+def test_rare_ones_among_zeros_are_a_class_and_no_amount(draft, run, random):
+    written = draft({"x": random.normal(size=200), "y": (np.arange(200) < 12).astype(int)})
+    assert (written["data"]["positive"], written["threshold"]) == ("1", "f1")
+    assert run().task == "classification"
 
 
 def test_an_identifier_names_the_rows_only_if_it_never_repeats(draft, run, random):
