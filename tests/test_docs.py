@@ -16,7 +16,7 @@ from knnlab.plugins.discovery import load_registry
 from knnlab.spec.schema import Data, Encode, Spec
 from knnlab.spec.study import read_spec
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # These need a server or a cluster, and have tests of their own.
 ELSEWHERE = re.compile(r"knnlab ui|--scheduler|--tracking-uri")
 
