@@ -6,6 +6,7 @@ All three are choices, so each trial of `expected` makes them again without its 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
@@ -89,10 +90,12 @@ class _Pool:
         blends = []
         for target, (candidates, outputs) in self._outputs.items():
             loss: blend.Loss = blend.log_loss
+            if self.plan.spec.calibrate:
+                loss = blend.calibrated_log_loss
             if not self.data.labels:
                 scale = self.scale(target)
                 loss = blend.squared_error(self.truth[at], scale.decode if scale else np.asarray)
-            least, weights = blend.choose_blend(outputs[:, at], loss)
+            least, weights = blend.choose_blend(outputs.take(at, axis=-1), loss)
             blends.append((least, {candidates[i]: weight for i, weight in weights.items()}))
         return min(blends, key=lambda pair: pair[0])[1]
 
@@ -183,24 +186,20 @@ class _Pool:
     @cached_property
     def _outputs(self) -> dict[Step | None, tuple[list[tuple[int, int]], Array]]:
         """By the target's encoder: its candidates, and what the blend's loss needs of each."""
-        groups: dict[Step | None, dict[int, Array]] = {}
+        groups: dict[Step | None, list[int]] = {}
         for index in self.results:
-            target, found = self.plan.grid[index].target, self._joined(index, slice(None))
-            if found.probabilities is not None:
-                truth = self.truth * self._known
-                outputs = found.probabilities[:, np.arange(len(truth)), truth] * self._known
+            groups.setdefault(self.plan.grid[index].target, []).append(index)
+        found = {}
+        for target, indices in groups.items():
+            joined = Predictions.join([self._joined(i, slice(None)) for i in indices], axis=0)
+            if joined.probabilities is not None:
+                outputs = blend.true_and_rival(joined.probabilities, self.truth * self._known)
+                outputs *= self._known
             else:
                 scale = self.scale(target)
-                outputs = scale.encode(found.values) if scale else found.values
-            groups.setdefault(target, {})[index] = outputs
-        places = range(len(self.plan.spec.k))
-        return {
-            target: (
-                [(index, at) for index in group for at in places],
-                np.vstack([*group.values()]),
-            )
-            for target, group in groups.items()
-        }
+                outputs = scale.encode(joined.values) if scale else joined.values
+            found[target] = list(product(indices, range(len(self.plan.spec.k)))), outputs
+        return found
 
     @cached_property
     def _known(self) -> Array:
