@@ -138,6 +138,8 @@ def _model_of_run(store: Store, run_id: str, scratch: Path) -> Found:
         uri = own[0].model_uri
     elif tags.KEY not in marks:
         raise UserError(f"the run {run_id} is not one of knnlab's.")
+    elif "baseline" in run.data.params:
+        raise UserError(f"the run {run_id} is a baseline, which is scored and never saved.")
     elif "k" not in run.data.metrics:
         raise UserError(f"the run {run_id} has no score, and so no k to predict with.")
     elif tags.ROWS not in marks:

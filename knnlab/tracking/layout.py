@@ -19,7 +19,7 @@ from knnlab.tracking.names import cut, has_marks, safe_keys
 from knnlab.tracking.sweeps import Sweep, run_settings
 from knnlab.tune.cv_result import CVResult, score_name
 from knnlab.tune.plan import Plan, digest
-from knnlab.tune.ranking import chosen
+from knnlab.tune.ranking import LeaderboardRow, chosen
 from knnlab.tune.result import Result
 
 CURVE = "k_curve/"  # the slash gives curves a section of their own among the charts
@@ -29,13 +29,14 @@ _COLUMN = "encode.columns."  # and a column's name: the key of its own encoder
 
 @dataclass(frozen=True)
 class Entry:
-    """One run to log: a configuration of the grid, or a winner that is made from them."""
+    """One run to log: a configuration, a winner that is made from them, or a baseline."""
 
     result: CVResult
     key: str  # equal for the runs that can stand in for each other
     title: str
     choices: Mapping[str, str]
     alone: str = ""  # the options that narrow the sweep to it
+    rank: str = "unranked"
     candidate: Any = None  # its steps and k, from which it can be fitted on the winner's rows
 
     def scores_file(self) -> str:
@@ -65,20 +66,28 @@ class Layout:
         for key, value in alone.items():
             options += ["--set", f"{key}={value if isinstance(value, str) else json.dumps(value)}"]
         key, title = plan.key(index), plan.title(index)
-        return Entry(result, key, title, config.labels, shell.command(*options), candidate)
+        rank = "failed" if result.error else "unranked"
+        return Entry(result, key, title, config.labels, shell.command(*options), rank, candidate)
 
     def refined_entry(self, result: Result) -> Entry:
         """The run of a blend, or of a winner that is calibrated or has a threshold."""
         plan, winner = self.plan, result.winner
-        grid = [plan.key(index) for index in range(len(plan.grid))]
-        failed = [failure.index for failure in result.failures]
-        key = digest([grid, failed, plan.spec.select, plan.spec.calibrate, plan.spec.threshold])
         choices = dict(winner.config)
         if len(result.recipe.members) > 1:
             for number, member in enumerate(result.recipe.members, 1):
                 steps = " ".join(member.config.labels[key] for key in plan.naming)
                 choices[f"member_{number}"] = f"{member.weight:.3g} × {steps}, k={member.k}"
-        return Entry(winner.result, key, winner.title, choices)
+        return Entry(winner.result, self._key_of(winner.result, choices), winner.title, choices)
+
+    def baseline_entry(self, row: LeaderboardRow, beats_winner: bool) -> Entry:
+        """The run of another learner, which is shown below the candidates."""
+        key = self._key_of(row.result, row.config)
+        rank = "baseline, beats 1st" if beats_winner else "baseline"
+        return Entry(row.result, key, row.title, row.config, rank=rank)
+
+    def _key_of(self, result: CVResult, choices: Mapping[str, str]) -> str:
+        """For a run outside the grid. It is known only once it has its scores."""
+        return digest([self.plan.data_digest, self._settings, choices, result.to_plain()])
 
     def score(self, part: str, scorer: str | None = None) -> str:
         """The key of a metric. By default, that of the choosing score."""
@@ -106,7 +115,7 @@ class Layout:
                 if (part, key) in self.plan.scores and len(ks) > 1:
                     name = self.curve(part, key)
                     curves += [(name, value, k) for value, k in zip(values, ks, strict=True)]
-        if at is not None:
+        if at is not None and ks[at]:  # a baseline has no k
             scores["k"] = ks[at]
         in_order = dict.fromkeys([*self.headline, *scores])  # MLflow's charts open on the first
         points = [(name, scores[name], 0) for name in in_order if name in scores] + curves
@@ -143,12 +152,12 @@ class Layout:
             tags.NAME: cut(entry.title, 250),
             tags.KEY: entry.key,
             tags.WINNER: "false",
-            self.rank: "unranked",
+            self.rank: entry.rank,
         }
         if entry.alone:
             found[tags.ALONE] = cut(entry.alone)
         if entry.result.error:
-            found |= {self.rank: "failed", tags.ERROR: cut(entry.result.error)}
+            found[tags.ERROR] = cut(entry.result.error)
         return found
 
     def datasets(self) -> list[DatasetInput]:

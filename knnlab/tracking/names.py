@@ -46,6 +46,12 @@ def as_markdown(text: str) -> str:
     return re.sub(r"[^\w ,=()±-]|_", lambda found: f"&#{ord(found[0])};", text)
 
 
+def as_code(text: str) -> str:
+    """A span of code in Markdown, fenced by more backticks than it holds."""
+    fence = "`" * (text.count("`") + 1)
+    return fence + " ".join(text.splitlines()) + fence
+
+
 def cut(text: str, length: int = LONGEST_VALUE) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 

@@ -9,10 +9,12 @@ from knnlab import shell
 from knnlab.tracking import owner, tags
 from knnlab.tracking.failures import StoreError
 from knnlab.tracking.layout import SCORES, Entry, Layout
-from knnlab.tracking.names import colour
+from knnlab.tracking.names import as_code, colour
 from knnlab.tracking.store import Store, retry
 from knnlab.tune.cv_result import CVResult
 from knnlab.tune.ranking import LeaderboardRow
+
+_BASELINE_COLOUR = "#b0b0b0"
 
 
 class Runs:
@@ -26,15 +28,17 @@ class Runs:
     def write(self, entry: Entry) -> None:
         """Log a run. It is FINISHED only once it is whole."""
         layout, result, now = self.layout, entry.result, int(time.time() * 1000)
-        is_refined = result.index >= len(layout.plan.grid)  # `reuse` has seen to the others
-        if is_refined and (earlier := self._reusable.get(entry.key)):
+        in_grid = 0 <= result.index < len(layout.plan.grid)  # `reuse` has seen to those
+        if not in_grid and (earlier := self._reusable.get(entry.key)):
             self._take_over(earlier[0], entry)
             return
-        own = {tags.OWNER: owner.signature(), tags.COLOUR: self._colour(result.index)}
+        is_baseline = result.index < 0
+        shade = _BASELINE_COLOUR if is_baseline else self._colour(result.index)
+        own = {tags.OWNER: owner.signature(), tags.COLOUR: shade}
         with self.store.uploading() as client:
             run = client.create_run(self.experiment_id, now, layout.tags(entry) | own)
             run_id = run.info.run_id
-            note = {} if result.error else {tags.NOTE: self._predict_command(run_id)}
+            note = {} if result.error or is_baseline else {tags.NOTE: self._predict_command(run_id)}
             self.store.log(run_id, layout.metrics(result, now), layout.params(entry), note)
             retry(client.log_inputs, run_id, self._datasets)
             client.log_text(run_id, entry.scores_file(), SCORES)
@@ -95,10 +99,9 @@ class Runs:
         return colour(self.layout.sweep.number - 1 + place)
 
     def _predict_command(self, run_id: str) -> str:
-        """As a Markdown code block, for the description on the run's page."""
+        """As Markdown, for the description on the run's page."""
         store = "--tracking-uri", self.store.address.shareable
-        command = shell.command("knnlab", "predict", run_id, "NEW.csv", *store)
-        return "    " + command.replace("\n", "\n    ")
+        return as_code(shell.command("knnlab", "predict", run_id, "NEW.csv", *store))
 
     def _take_over(self, run: Run, entry: Entry) -> None:
         params = self.layout.params(entry)

@@ -13,6 +13,7 @@ NAME, COLOUR, NOTE = "mlflow.runName", "mlflow.runColor", "mlflow.note.content"
 
 # On a run that has won any sweep.
 WON = "knnlab.won"  # the names of those sweeps, the latest first
+WON_ON = "knnlab.won_on"  # when it last did, in UTC
 SCORE = "knnlab.score"  # its headline figure, in words
 BASIS = "knnlab.basis"  # a hash that is equal where scores can be compared
 SETTINGS = "knnlab.settings"  # those of the latest sweep that it won, as JSON

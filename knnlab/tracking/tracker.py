@@ -70,7 +70,9 @@ class Tracker:
             self._deliver()
 
     def record_winner(self, result: Result) -> dict[int, str]:
-        """Record a winner that is no configuration of the grid. Returns every run's id."""
+        """Record the baselines, and a winner that is not in the grid. Returns every run's id."""
+        for row in result.learners:
+            self._waiting.append(self.layout.baseline_entry(row, row in result.better_learners))
         if self.plan.refines:
             self._waiting.append(self.layout.refined_entry(result))
         self._deliver()

@@ -64,7 +64,7 @@ def leaderboard(layout: Layout, spec_place: str, ranked: bool) -> View:
     """A sweep's runs. Until it is `ranked`, they go by their score."""
     plan, rank = layout.plan, f"tags.`{layout.rank}`"
     first, *others = (f"metrics.`{key}`" for key in layout.headline)
-    columns = {rank: width("00 level with 1st")}
+    columns = {rank: width("baseline, beats 1st")}
     if ranked:
         columns |= _score_columns(f"metrics.`{layout.score('expected')}`")
     columns |= _score_columns(first) | {"metrics.`k`": width(f"{plan.spec.k[-1]}00")}
@@ -96,7 +96,7 @@ def winners(layout: Layout, runs: Sequence[Run]) -> dict[str, View]:
     everything = View(
         "Winners of all sweeps",
         f"tags.`{tags.WON}` != ''",
-        order_by="attributes.start_time",
+        order_by=f"tags.`{tags.WON_ON}`",
         ascending=False,
         columns=_tag_columns(runs, tags.WON, tags.SCORE) | _differences(runs),
     )

@@ -4,6 +4,7 @@ import filecmp
 import shutil
 import time
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -33,7 +34,11 @@ def earlier_winners(store: Store, experiment_id: str) -> list[Run]:
                 for key, value in run.data.metrics.items()
                 if key.startswith(("cv_", "test_")) and not key.endswith("_se")
             ]
-            won = {tags.WON: f"Sweep {run.data.tags[tags.SWEEP]}", tags.SCORE: ", ".join(scores)}
+            won = {
+                tags.WON: f"Sweep {run.data.tags[tags.SWEEP]}",
+                tags.WON_ON: _moment(run.info.start_time / 1000),
+                tags.SCORE: ", ".join(scores),
+            }
             with store.working():
                 store.log(run.info.run_id, tags=won)
     return store.search_runs(experiment_id, f"tags.`{tags.WON}` != ''")
@@ -85,6 +90,7 @@ def winner_tags(sweep: Sweep, run: Run, result: Result, report_link: str | None)
     before, score = run.data.tags, _headline(result)
     found = {
         tags.WON: cut(" | ".join(filter(None, [sweep.name, before.get(tags.WON)]))),
+        tags.WON_ON: _moment(time.time()),
         tags.SCORE: cut(score),
         tags.BASIS: sweep.basis,
         tags.SETTINGS: sweep.to_tag(),
@@ -108,6 +114,10 @@ def _headline(result: Result) -> str:
         part, score = plan.part, winner.score
     text = f"{part} {plan.scorers[plan.scorer].label} {_figure(score, 4)}"
     return text if error is None else f"{text} ± {_figure(error, 2)}"
+
+
+def _moment(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
 
 
 def _figure(number: float, digits: int) -> str:

@@ -245,10 +245,11 @@ class Server:
         self.process.wait()
 
 
-def mlflow_server(folder, command="server"):
+def mlflow_server(folder, command="server", *options):
     return Server(
         folder,
         *("mlflow", command, "--workers", 1, "--backend-store-uri", "sqlite:///mlflow.db"),
+        *options,
         MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false",
         MLFLOW_DISABLE_TELEMETRY="true",
         MLFLOW_MODEL_CATALOG_URI="",

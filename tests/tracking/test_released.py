@@ -70,6 +70,8 @@ def test_every_spec_model_and_run_predicts_as_it_did(store, monkeypatch):
 
 def test_its_runs_still_predict_after_a_new_sweep(store):
     rig.assert_whole(knnlab.run("prices.yaml", resume=True))
+    _, earlier = rig.shown_by(rig.views(name="prices")["winners"], name="prices")
+    assert earlier.data.tags["knnlab.score"].startswith("cv_rmse")
     for name in set(EXPECTED) - {"prices.yaml"}:
         assert_as_released(name, knnlab.load(name).predict_frame)
 

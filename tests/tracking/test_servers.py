@@ -8,6 +8,7 @@ import time
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import mlflow
 import pytest
 from tracking import rig
 from tracking.rig import SMALL, assert_whole, client, project, refusal
@@ -23,6 +24,8 @@ class Forward(BaseHTTPRequestHandler):
     def forward(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         status, answer = self.server.rule(self.command, self.path), b"<html>No.</html>"
+        if self.path == "/version" and self.server.version:
+            status, answer = 200, self.server.version.encode()
         if not status:
             upstream = http.client.HTTPConnection("127.0.0.1", self.server.upstream)
             upstream.request(self.command, self.path, body, dict(self.headers))
@@ -52,7 +55,7 @@ def server(tmp_path_factory, empty_store):
 def proxy(server):
     with ThreadingHTTPServer(("127.0.0.1", 0), Forward) as proxy:
         proxy.upstream, proxy.url = server.port, f"http://127.0.0.1:{proxy.server_port}"
-        proxy.rule = lambda method, path: None
+        proxy.rule, proxy.version = lambda method, path: None, None
         threading.Thread(target=proxy.serve_forever, args=[0.05], daemon=True).start()
         yield proxy
         proxy.shutdown()
@@ -127,3 +130,26 @@ def test_a_registry_apart_from_the_tracking_store(here, server, spec, monkeypatc
     client().create_model_version("other", logged.artifact_location)
     monkeypatch.setenv("MLFLOW_REGISTRY_URI", "sqlite:///mlflow.db")
     assert list(knnlab.load("models:/other/1", server.url).predict("test.csv")) == expected
+
+
+@pytest.mark.parametrize(("version", "page"), [("3.1.4", ""), ("3.2.0", "/runs")])
+def test_the_link_leads_to_where_that_version_shows_runs(proxy, spec, version, page):
+    proxy.version = version
+    link = knnlab.run(spec, tracking_uri=proxy.url).links["leaderboard"]
+    number = client(proxy.url).get_experiment_by_name(spec.stem).experiment_id
+    assert link.startswith(f"{proxy.url}/#/experiments/{number}{page}?")
+    assert "workspace" not in link
+
+
+def test_files_go_to_the_runs_server_whatever_mlflow_is_set_to(proxy, server, spec, monkeypatch):
+    seen = []
+    proxy.rule = lambda method, path: seen.append(path)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", proxy.url)
+    mlflow.set_tracking_uri(proxy.url)
+    try:
+        assert knnlab.run(spec, tracking_uri=server.url).undelivered is None
+        knnlab.load(spec, server.url)
+        assert mlflow.get_tracking_uri() == proxy.url
+    finally:
+        mlflow.set_tracking_uri(None)
+    assert not seen

@@ -52,6 +52,19 @@ def test_a_blend_or_a_calibrated_winner_is_one_run(here, spec):
     assert len(knnlab.load(result.run_ids[0]).recipe.members) == 1
 
 
+def test_baselines_are_runs_below_the_candidates(here):
+    result = knnlab.run(spec := project(here, baselines=["linear"], **SMALL))
+    knnlab.run(spec, resume=True)
+    winner, baseline = shown_by(views()[rig.sweep_id(result)])
+    assert len(runs()) == 2
+    assert winner.info.run_id == result.best.run_id
+    assert baseline.info.run_name == "linear"
+    assert baseline.data.metrics["cv_rmse"] == result.learners[0].score
+    assert "k" not in baseline.data.metrics
+    with pytest.raises(knnlab.UserError, match="is a baseline"):
+        knnlab.load(baseline.info.run_id)
+
+
 def test_what_differs_is_named_and_only_like_scores_are_ranked_together(here):
     spec = project(here, **SMALL, scorers={"accuracy_within": {"tolerance": 0.05}})
     changes = [
@@ -106,7 +119,7 @@ def test_the_command_on_a_runs_page_works_as_pasted_even_after_a_move(bare, monk
     result = knnlab.run(project(Path.cwd(), **SMALL))
     monkeypatch.chdir(shutil.move(bare / "it's old", bare / "new $HOME"))
     knnlab.load("exp.yaml")
-    line = winner_of(result).data.tags["mlflow.note.content"].splitlines()[-1].strip()
+    line = winner_of(result).data.tags["mlflow.note.content"].splitlines()[-1].strip("`")
     shutil.copy("test.csv", bare / "NEW.csv")
     pasted = f"{shlex.quote(sys.executable)} -m {line} -o out.csv"
     subprocess.run(pasted, shell=True, cwd=bare, check=True, capture_output=True)

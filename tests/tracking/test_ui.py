@@ -1,10 +1,12 @@
 """`knnlab ui`, plain `mlflow ui`, and what a browser shows."""
 
 import json
+import shlex
 import shutil
 import signal
 import socket
 
+import pandas as pd
 import psutil
 import pytest
 from harness import command, write
@@ -15,6 +17,7 @@ import knnlab
 from knnlab import UserError
 from knnlab.cli.ui import ui
 
+WIDTH = 1280
 FLAGS = "--disable-quic --disable-background-networking --disable-component-update --disable-sync"
 
 
@@ -25,59 +28,108 @@ def page():
         pytest.skip("there is no chromium on PATH")
     with playwright.sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=chromium, args=FLAGS.split())
-        page = browser.new_page(viewport={"width": 1500, "height": 1000})
+        page = browser.new_page(viewport={"width": WIDTH, "height": 1000})
         page.set_default_timeout(60_000)
         yield page
         browser.close()
 
 
-def test_a_browser_shows_the_winner_first_then_the_curves_and_the_report(here, page):
-    spec = project(here, select="one_se", k="1..20")
-    knnlab.run(spec, overrides=["distance=manhattan"])
-    result = knnlab.run(spec, resume=True)
-    knnlab.run(project(here / "other"), overrides=["k=2"])
+@pytest.fixture(params=["knnlab ui", "mlflow server"])
+def site(request, here, page):
+    """A server of the store here, and the tracking URI that logs to it. No other host is asked."""
+    own = request.param == "knnlab ui"
     outside = []
-    with rig.Server(here, "knnlab", "ui", spec, "--no-browser") as server:
+    with (
+        rig.Server(here, "knnlab", "ui", "--no-browser") if own else rig.mlflow_server(here) as site
+    ):
         page.route(
-            lambda url: not url.startswith(server.url),
+            lambda url: not url.startswith(site.url),
             lambda route: (outside.append(route.request.url), route.abort()),
         )
-        link, charts = (url.replace(":5000", f":{server.port}") for url in result.links.values())
-        assert server.log.read_text().splitlines()[1:] == [link]
+        site.is_own, site.uri = own, None if own else site.url
+        site.link = lambda result, name: result.links[name].replace(":5000/", f":{site.port}/")
+        yield site
+    assert not (own and outside)
 
-        page.goto(link)
-        first = page.locator('.ag-row[row-index="0"]')
-        first.get_by_text("1 winner").wait_for()
-        cells = page.locator('.ag-row a[href*="/runs/"]')
-        assert cells.all_inner_texts() == [standing.title for standing in result.leaderboard]
-        score = first.locator('[col-id="metrics.`cv_rmse`"]').inner_text()
-        assert float(score) == pytest.approx(result.best.cv["rmse"])
-        assert first.locator('[col-id="metrics.`k`"]').inner_text() == str(result.best.k)
+
+def cell(page, row, column):
+    return page.locator(f'.ag-row[row-index="{row}"] [col-id="{column}"]')
+
+
+def run_names(page):
+    return page.locator('.ag-row a[href*="/runs/"]')
+
+
+def assert_shows(page, result):
+    """The runs in order, with the winner's scores inside the window."""
+    page.locator('.ag-row[row-index="0"]').get_by_text("1 winner").wait_for()
+    scores = {"expected_rmse": result.expected["rmse"], "cv_rmse": result.best.cv["rmse"]}
+    for key, score in scores.items():
+        shown = cell(page, 0, f"metrics.`{key}`")
+        assert float(shown.inner_text()) == pytest.approx(score)
+        assert shown.bounding_box()["x"] + 60 < WIDTH
+    assert run_names(page).all_inner_texts() == [row.title for row in result.leaderboard]
+
+
+def test_a_browser_shows_the_leaderboard_the_curves_and_the_winners(here, page, site):
+    hostile = "<img src=x> *[a](b)*"
+    spec = project(here, select="one_se", k="1..20")
+    pd.read_csv("train.csv").assign(**{hostile: range(60)}).to_csv("train.csv", index=False)
+    earlier = knnlab.run(spec, overrides=["split=holdout"], tracking_uri=site.uri)
+    drop = f"data.drop={json.dumps(['pay', hostile])}"
+    result = knnlab.run(spec, overrides=[drop], tracking_uri=site.uri)
+    link = site.link(result, "leaderboard")
+
+    page.goto(link)
+    assert_shows(page, result)
+    if site.is_own:
         assert not page.get_by_text("MLflow Assistant").is_visible()
+        page.reload()
+        assert_shows(page, result)
+        breadcrumb = page.get_by_role("link", name="exp", exact=True).last
+        for go_back in page.go_back, breadcrumb.click:
+            run_names(page).last.click()
+            page.get_by_text("knnlab predict").wait_for()
+            go_back()
+            assert_shows(page, result)
 
-        cells.last.click()
-        advice = page.get_by_text("knnlab predict").inner_text().split()
-        assert not page.get_by_text("Evaluation runs").is_visible()
-        for run in advice[2], page.url:
-            recipe = knnlab.load(run).recipe
-            assert (
-                f"{recipe.lead.config.distance.label} {recipe.lead.config.aggregator.label}"
-                == result.leaderboard[-1].title
-            )
-            assert recipe.lead.k == result.leaderboard[-1].k
+    page.goto(link.partition("?")[0] + f"/{result.best.run_id}")
+    _, _, run_id, _, _, uri = shlex.split(page.get_by_text("knnlab predict").inner_text())
+    for name in run_id, page.url:
+        assert list(knnlab.load(name, uri).predict("test.csv")) == list(
+            result.model.predict("test.csv")
+        )
+    assert page.get_by_text(f"drop + {hostile}.").is_visible()
+    target = page.get_by_role("link", name="Open the report").get_attribute("href")
+    page.goto("about:blank")
+    page.goto(f"{site.url}/{target}")
+    report = page.frame_locator("iframe")
+    report.locator("svg").first.wait_for()
+    assert result.best.config["distance"] in report.locator("body").inner_text()
 
-        page.goto("about:blank")
-        page.goto(charts)
-        lines = page.locator(".js-plotly-plot").first.locator("path.js-line")
-        lines.nth(3).wait_for(state="attached")
-        assert len(set(lines.evaluate_all("all => all.map(line => line.style.stroke)"))) == 4
+    page.goto("about:blank")
+    page.goto(site.link(result, "charts"))
+    lines = page.locator(".js-plotly-plot").first.locator("path.js-line")
+    lines.nth(3).wait_for(state="attached")
+    assert len(set(lines.evaluate_all("all => all.map(line => line.style.stroke)"))) == 4
 
-        run = link.partition("?")[0] + f"/{result.best.run_id}"
-        page.goto(f"{run}/artifacts/report.html")
-        report = page.frame_locator("iframe")
-        report.locator("svg").first.wait_for()
-        assert result.best.config["distance"] in report.locator("body").inner_text()
-    assert not outside
+    page.goto("about:blank")
+    page.goto(link.replace(rig.sweep_id(result), "winners"))
+    cell(page, 0, "tags.`knnlab.won`").get_by_text("Sweep 2: split=kfold").wait_for()
+    cell(page, 1, "tags.`knnlab.score`").get_by_text("rmse").wait_for()
+    assert run_names(page).all_inner_texts() == [result.winner.title, earlier.winner.title]
+    assert not page.locator('[col-id^="metrics."]').count()
+
+
+@pytest.mark.skipif(rig.MLFLOW < (3, 19), reason="MLflow 3.6 has no workspaces")
+def test_the_link_opens_the_runs_on_a_server_with_workspaces(here, page, monkeypatch):
+    with rig.mlflow_server(here, "server", "--enable-workspaces") as server:
+        page.route(lambda url: not url.startswith(server.url), lambda route: route.abort())
+        rig.client(server.url).create_workspace("team-a")
+        monkeypatch.setenv("MLFLOW_WORKSPACE", "team-a")
+        result = knnlab.run(project(here), tracking_uri=server.url)
+        page.goto(result.links["leaderboard"])
+        assert_shows(page, result)
 
 
 def test_it_listens_on_loopback_alone_and_stops_cleanly(here):
