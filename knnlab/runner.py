@@ -131,11 +131,12 @@ class _Runner:
             from knnlab.tracking.study import StudyTracker
 
             tracker = StudyTracker(conductor.spec, self.tracking_uri)
+            self.checkpoints = tracker.checkpoints
 
         def sweep_table(plan: Plan, own: list[str], table: str | None) -> Result:
             if table is None:
                 return self.sweep(plan, own, None, track=False)
-            return self.sweep(plan, own, folders.get(table), track)
+            return self.sweep(plan, own, folders.get(table), bool(tracker and tracker.is_up()))
 
         study = conductor.run(sweep_table, notices)
         if folder:

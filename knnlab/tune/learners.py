@@ -17,6 +17,7 @@ from knnlab.notices import notice
 from knnlab.pipeline.adjust import plain_features, raw_matrix
 from knnlab.pipeline.encode import Encoding
 from knnlab.pipeline.predictions import Predictions
+from knnlab.pipeline.vectors import as_matrix
 from knnlab.plugins import returns
 from knnlab.plugins.plugin import Step
 from knnlab.tune.checkpoints import Checkpoints
@@ -148,7 +149,7 @@ class _Inputs:
         plain = raw_matrix(plain_features(data), positions)
         if self.encoding is None:
             return plain
-        return np.hstack([plain, self.encoding(_to_encode(data), positions)])
+        return np.hstack([plain, as_matrix(self.encoding(_to_encode(data), positions))])
 
 
 def _to_encode(data: Dataset) -> Dataset:

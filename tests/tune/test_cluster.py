@@ -1,6 +1,7 @@
 """Real Dask processes on loopback."""
 
 import json
+import multiprocessing
 import os
 import socket
 import subprocess
@@ -8,11 +9,15 @@ import sys
 from contextlib import ExitStack, contextmanager
 
 import numpy as np
+import psutil
 import pytest
-from harness import command, run_json, table, write
+from harness import command, run_json, said, table, write
+
+import knnlab
 
 distributed = pytest.importorskip("distributed")
 
+NAMES = "iris", "wine"
 PLUGIN = """
     import os, pathlib, psutil
 
@@ -55,23 +60,43 @@ def free_address():
 
 
 @contextmanager
+def dask_process(folder, *args, **env):
+    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    argv = [sys.executable, "-m", "dask", *args, *local]
+    with subprocess.Popen(argv, cwd=folder, env=os.environ | env, stderr=subprocess.DEVNULL) as own:
+        try:
+            yield
+        finally:
+            own.kill()
+
+
+def dask_worker(folder, address, **env):
+    return dask_process(folder, "worker", address, "--nthreads", "1", "--no-nanny", **env)
+
+
+@contextmanager
 def dask_cluster(folder, workers, **env):
     folder.mkdir()
     address = free_address()
-    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    commands = [["scheduler", "--port", address.rpartition(":")[2]]]
-    commands += [["worker", address, "--nthreads", "1", "--no-nanny"]] * workers
     with ExitStack() as stack:
-        for args in commands:
-            argv = [sys.executable, "-m", "dask", *args, *local]
-            process = subprocess.Popen(
-                argv, cwd=folder, env=os.environ | env, stderr=subprocess.DEVNULL
-            )
-            stack.enter_context(process)
-            stack.callback(process.kill)
+        port = address.rpartition(":")[2]
+        stack.enter_context(dask_process(folder, "scheduler", "--port", port, **env))
+        for _ in range(workers):
+            stack.enter_context(dask_worker(folder, address, **env))
         client = stack.enter_context(distributed.Client(address, timeout=60, set_as_default=False))
-        client.wait_for_workers(workers, timeout=60)
+        if workers:
+            client.wait_for_workers(workers, timeout=60)
         yield address, client
+
+
+def started_when_awaited(stack, worker):
+    """A listener for notices, which starts `worker` once the sweep says that it waits for one."""
+
+    def on_notice(text):
+        if text.startswith("Waiting for a worker"):
+            stack.enter_context(worker)
+
+    return on_notice
 
 
 def test_a_cluster_gives_the_local_scores_also_when_a_worker_dies(tmp_path, spec):
@@ -103,6 +128,76 @@ def test_another_version_is_named_before_any_work(tmp_path, spec):
     with dask_cluster(tmp_path / "old", 1, PYTHONPATH=str(site)) as (address, _):
         done = command("run", path, "--no-track", "--scheduler", address, status=2)
     assert "has knnlab 0.0.1, and this machine has knnlab" in done.stderr
+
+
+def test_another_version_is_also_named_on_a_worker_that_joins_later(tmp_path, spec):
+    site = tmp_path / "site"
+    write(site / "numba-0.0.1.dist-info" / "METADATA", "Name: numba\nVersion: 0.0.1\n")
+    path = write(tmp_path / "e.yaml", json.dumps(spec))
+    with dask_cluster(tmp_path / "empty", 0) as (address, _), ExitStack() as stack:
+        search_path = os.pathsep.join([str(site), *sys.path])
+        listener = started_when_awaited(stack, dask_worker(site, address, PYTHONPATH=search_path))
+        with pytest.raises(knnlab.UserError, match=r"has numba 0\.0\.1, and this machine"):
+            knnlab.run(path, track=False, scheduler=address, on_notice=listener)
+
+
+def test_when_the_last_worker_leaves_it_says_so_and_goes_on_with_the_next(tmp_path, spec):
+    path, marker = write(tmp_path / "e.yaml", json.dumps(spec)), write(tmp_path / "die", "")
+    with (
+        dask_cluster(tmp_path / "one", 1, MARKER=str(marker)) as (address, _),
+        ExitStack() as stack,
+    ):
+        listener = started_when_awaited(stack, dask_worker(tmp_path, address))
+        result = knnlab.run(path, track=False, scheduler=address, on_notice=listener)
+    assert marker.with_suffix(".taken").exists()
+    assert said(result, f"`dask worker {address}` adds one")
+    assert result.results == knnlab.run(path, track=False).results
+
+
+def test_an_adaptive_cluster_at_zero_workers_runs(tmp_path, spec):
+    path = write(tmp_path / "e.yaml", json.dumps(spec | {"distance": "euclidean"}))
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
+    with distributed.LocalCluster(n_workers=0, processes=False, **loopback) as cluster:
+        cluster.adapt(minimum=0, maximum=1, interval="100ms")
+        assert not cluster.workers
+        result = knnlab.run(path, track=False, scheduler=cluster.scheduler_address)
+    assert result.results == knnlab.run(path, track=False).results
+
+
+def test_a_study_with_a_calibrated_blend_runs_as_here_and_leaves_the_environment(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setenv("MKL_NUM_THREADS", "3")
+    tables = [{"name": n, "path": n, "loader": "sklearn", "target": "target"} for n in NAMES]
+    spec = {"data": tables, "seed": "0..1", "k": "1..9", "scorers": "log_loss"}
+    spec |= {"adjust": ["none", "additive"], "transform": ["none", "learned_scales"]}
+    spec |= {"select": "blend", "calibrate": True, "baselines": {"forest": {"trees": 5}}}
+    local = knnlab.run(spec, track=False)
+    before, clusters = dict(os.environ), set()
+
+    def on_progress(done, total):
+        clusters.add(frozenset(child.pid for child in multiprocessing.active_children()))
+
+    found = knnlab.run(spec, track=False, workers=2, on_progress=on_progress)
+    assert dict(os.environ) == before
+    assert found.to_dict() == local.to_dict()
+    assert len(clusters) == 1
+
+
+def test_a_worker_that_sees_a_file_of_vectors_maps_it(tmp_path):
+    random = np.random.default_rng(0)
+    np.save(tmp_path / "x.npy", random.normal(size=(600, 64)).astype(np.float32))
+    np.save(tmp_path / "y.npy", random.normal(size=600))
+    files = {"x": tmp_path / "x.npy", "y": tmp_path / "y.npy"}
+    spec, mapped = {"data": {"path": files, "target": "y"}, "k": "1..5"}, set()
+    with dask_cluster(tmp_path / "elsewhere", 1) as (address, client):
+        [pid] = client.run(os.getpid).values()
+
+        def on_progress(done, total):
+            mapped.update(region.path for region in psutil.Process(pid).memory_maps())
+
+        result = knnlab.run(spec, track=False, scheduler=address, on_progress=on_progress)
+    assert str(files["x"]) in mapped
+    assert result.results == knnlab.run(spec, track=False).results
 
 
 def test_an_absent_scheduler_gets_a_message(tmp_path, spec):

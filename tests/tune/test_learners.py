@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from harness import command, run_json, said, sweep, table, write
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
@@ -126,6 +127,17 @@ def test_leave_one_out_fits_without_the_row_that_it_scores(plugin):
     assert memoriser.score > 1
     with pytest.raises(knnlab.UserError, match="fit each baseline 1,001 times"):
         sweep(plane(1001), split="leave_one_out", **spec)
+
+
+def test_texts_and_vectors_reach_a_learner_as_numbers():
+    random = np.random.default_rng(0)
+    vectors, is_red = random.normal(size=(100, 4)), random.random(100) < 0.5
+    titles = [f"a {'crimson' if red else 'navy'} hat, number {n}" for n, red in enumerate(is_red)]
+    frame = pd.DataFrame({"title": titles, "v": list(vectors), "y": vectors[:, 0] + 3 * is_red})
+    spec = {"data": {"types": {"title": "text"}}, "encode": {"text": {"tfidf": {"components": 4}}}}
+    assert sweep(frame, baselines="linear", **spec).learners[0].score < 0.3
+    alone = frame[["v"]].assign(y=vectors[:, 0])
+    assert sweep(alone, baselines="linear").learners[0].score < 0.01
 
 
 def test_a_failing_learner_fails_alone(tmp_path, plugin):
