@@ -1,23 +1,32 @@
-"""What the template can show: tables and charts, as plain values that hold no markup."""
+"""Tables and charts as plain values, which macros.html turns into markup."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from knnlab.arrays import Array
+from knnlab.report.names import short_names
 
 BLANK = "–"  # in place of an undefined score
 _SUFFIXES = (1e12, "T"), (1e9, "B"), (1e6, "M")
-_TICK_TEXT = 42  # characters that fit along a chart of half the page's width
+# The least width in pixels of a plot in each of the style sheet's three ranges.
+_PLOT_WIDTHS = {"small": 200, "medium": 380, "large": 700}
+_CHARACTER = 7.5  # pixels that one character of a tick's label may take
+_OVERHANG = 20  # pixels that a label may reach past the end of its axis
 
 
 class Mark(NamedTuple):
+    """One shape in a chart or a cell."""
+
     style: str  # CSS classes
     path: str  # SVG path data, in a square from 0 to 100 that is stretched to fit
-    hint: str = ""
+    hint: str = ""  # shown under the pointer
+
+
+DIAGONAL = Mark("dashed", "M0 100L100 0")
 
 
 class Cell(NamedTuple):
@@ -25,7 +34,8 @@ class Cell(NamedTuple):
     style: str = ""
     aside: str = ""  # follows the text, in grey
     marks: Sequence[Mark] = ()
-    shade: float = 0  # from 0 to 1
+    shade: float = 0  # the strength of its background, from 0 to 1
+    hint: str = ""  # the whole of a text that was shortened
 
 
 class Row(NamedTuple):
@@ -48,14 +58,25 @@ class Axis(NamedTuple):
     log: bool = False
 
     def __call__(self, values: ArrayLike) -> Array:
-        """Percentages along the axis. Far-off values are drawn nearer, still out of sight."""
+        """Where `values` lie, in percent of the axis. Those far outside it are clipped."""
         warp = np.log if self.log else np.asarray
         low, high = warp(self.low), warp(self.high)
         return np.asarray(np.clip(100 * (warp(values) - low) / (high - low), -1e4, 1e4))
 
     @property
     def placed(self) -> list[tuple[float, str]]:
+        """Each tick's place in percent, and its label."""
         return [(round(float(self(tick)), 2), text) for tick, text in self.ticks.items()]
+
+    @property
+    def spaced(self) -> list[tuple[float, str, str]]:
+        """For a horizontal axis: the same, with the widths of plot at which each label has room."""
+        placed = self.placed
+        shown = {name: _with_room(placed, width) for name, width in _PLOT_WIDTHS.items()}
+        widths = [[name for name in shown if tick in shown[name]] for tick in placed]
+        return [
+            (*tick, " ".join(names)) for tick, names in zip(placed, widths, strict=True) if names
+        ]
 
 
 class Chart(NamedTuple):
@@ -73,19 +94,41 @@ def axis(title: str, values: ArrayLike, whole: bool = False, margin: float = 0.0
     if high - low <= 1e-12 * abs(high):
         low, high = low - (abs(low) or 1) / 20, high + (abs(high) or 1) / 20
     low, high = low - margin * (high - low), high + margin * (high - low)
-    shortest = (high - low) / 8
-    power = 10.0 ** math.floor(math.log10(shortest))
-    step = max(next(n * power for n in (1, 2, 5, 10) if n * power >= shortest), whole)
+    step = _round_step((high - low) / 8)
+    if whole:
+        step = max(step, 1)
     unit, suffix = next(((unit, s) for unit, s in _SUFFIXES if step >= unit / 10), (1, ""))
     show = figures(step / unit, digits=1)
     multiples = range(math.ceil(low / step), math.floor(high / step) + 1)
-    texts = {n: show(n * step / unit) + suffix if n else "0" for n in multiples}
-    stride = min(1 + sum(map(len, texts.values())) // _TICK_TEXT, 2)
-    return Axis(title, low, high, {n * step: texts[n] for n in multiples if n % stride == 0})
+    ticks = {n * step: show(n * step / unit) + suffix if n else "0" for n in multiples}
+    return Axis(title, low, high, ticks)
+
+
+def _with_room(ticks: list[tuple[float, str]], width: int) -> list[tuple[float, str]]:
+    """The ticks whose labels fit side by side, working outwards from 0 or else from the first."""
+    room = _CHARACTER * max((len(text) for _, text in ticks), default=0)
+    origin = next((at for at, text in ticks if text == "0"), 0)
+    kept: list[tuple[float, str]] = []
+    for at, text in sorted(ticks, key=lambda tick: abs(tick[0] - origin)):
+        is_apart = all(abs(at - other) * width / 100 >= room + _CHARACTER for other, _ in kept)
+        if is_apart and at * width / 100 + room / 2 <= width + _OVERHANG:
+            kept.append((at, text))
+    return kept
+
+
+def share_axis(title: str) -> Axis:
+    """An axis from 0% to 100%."""
+    return Axis(title, -0.02, 1.02, {n / 4: f"{25 * n}%" for n in range(5)})
+
+
+def _round_step(least: float) -> float:
+    """The first of 1, 2 or 5 times a power of ten that is not below `least`."""
+    power = 10.0 ** math.floor(math.log10(least))
+    return next(n * power for n in (1, 2, 5, 10) if n * power >= least)
 
 
 def line(xs: ArrayLike, ys: ArrayLike) -> str:
-    """Through points given as percentages, upwards. A NaN breaks it."""
+    """A path through points given in percent from the lower left. A NaN leaves a gap."""
     parts, drawing = [], False
     for x, y in zip(np.asarray(xs).tolist(), np.asarray(ys).tolist(), strict=True):
         if not math.isnan(y):
@@ -96,11 +139,13 @@ def line(xs: ArrayLike, ys: ArrayLike) -> str:
 
 
 def dots(xs: Array, ys: Array) -> str:
+    """A path of strokes without length, which round ends turn into dots."""
     pairs = zip(xs.tolist(), ys.tolist(), strict=True)
     return "".join(f"M{x:.2f} {100 - y:.2f}h0" for x, y in pairs)
 
 
 def band(xs: Array, lower: Array, upper: Array) -> str:
+    """The outline of the area between two lines."""
     known = np.flatnonzero(~np.isnan(lower))
     stretches = np.split(known, np.flatnonzero(np.diff(known) > 1) + 1)
     return "".join(
@@ -110,11 +155,12 @@ def band(xs: Array, lower: Array, upper: Array) -> str:
 
 
 def bar(share: float) -> Cell:
+    """A cell with a bar across that share of its width."""
     return Cell(marks=[Mark("bar", f"M0 15H{100 * share:.1f}V85H0z")])
 
 
 def figures(scale: ArrayLike, digits: int = 4) -> Callable[[float], str]:
-    """One way to write numbers, which gives a typical one of `scale` that many digits."""
+    """A formatter with fixed decimals: enough to give the median of `scale` that many digits."""
     sizes = np.sort(np.abs(np.ravel(scale)))
     sizes = sizes[sizes > 0]
     power = math.floor(math.log10(sizes[len(sizes) // 2]) + 1e-9) if len(sizes) else 0
@@ -131,12 +177,31 @@ def figures(scale: ArrayLike, digits: int = 4) -> Callable[[float], str]:
 
 
 def percent(part: float, whole: float) -> str:
-    """Never 100% while some are left, nor 0% while there are some."""
+    """A percentage that is rounded to 0% or 100% only if it is exactly that."""
     if not whole:
         return BLANK
     share = part / whole
     return f"{min(max(share, 0.001), 0.999):.1%}" if 0 < share < 1 else f"{share:.0%}"
 
 
+def signed(show: Callable[[float], str], change: float) -> str:
+    """A difference, with its sign even if it is positive."""
+    sign = "+" if change > 0 else "−" if change < 0 else ""
+    return sign + show(abs(change))
+
+
+def plus_minus(show: Callable[[float], str], error: float) -> str:
+    return "" if math.isnan(error) else f"± {show(error)}"
+
+
+def name_cells(names: Iterable[str]) -> dict[str, Cell]:
+    """A cell for each of the user's names, shortened so that all stay different."""
+    return {
+        name: Cell(short, "name", hint="" if short == name else name)
+        for name, short in short_names(names).items()
+    }
+
+
 def numbers(*texts: str) -> list[Cell]:
+    """Cells that are aligned to the right."""
     return [Cell(text, "number") for text in texts]

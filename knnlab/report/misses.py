@@ -1,122 +1,166 @@
-"""The winner's worst held-out predictions, each beside the neighbours that led to it."""
+"""The winner's worst held-out predictions, each beside the neighbours that led to it.
 
-from collections import Counter
+Unless the spec says `report: {rows: true}`, a row is named by its line and shows only its target.
+An id counts as a cell, since a person's name beside a salary is what must not be shared.
+"""
+
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from knnlab.arrays import Array
 from knnlab.data.dataset import Dataset
+from knnlab.errors import count
 from knnlab.io.column import Column
-from knnlab.report.marks import Cell, Row, Table, figures, numbers
+from knnlab.report.marks import BLANK, Cell, Row, Table, figures, name_cells, numbers, signed
+from knnlab.report.names import short_names
+from knnlab.tune.inspection.misses import Miss
+from knnlab.tune.inspection.winner import Inspection
 from knnlab.tune.result import Result
 
-_MISSES = 10
 _COLUMNS = 30
-SHOWN = 5  # neighbours of each miss
+_ADJUSTMENTS = 3  # that are named for each neighbour
 
 
-class Miss(NamedTuple):
-    where: str
+class ShownMiss(NamedTuple):
+    row: str
     actual: str
     predicted: str
     remark: str
-    sheet: Table
+    table: Table
 
 
-def worst_misses(result: Result) -> list[Miss]:
-    held, train = result.held_out, result.plan.train
-    data, labels = held.data, held.data.labels
-    wrong = np.flatnonzero(held.predicted != data.targets)
-    errors = held.predicted - data.targets
-    wrong = (
-        wrong[:1000]
-        if labels
-        else wrong[np.argsort(-np.abs(errors[wrong]), kind="stable")[:_MISSES]]
-    )
-    neighbours, distances = held_out_neighbours(result, wrong)
-    if labels:
-        agreeing = (train.targets[neighbours] == held.predicted[wrong, None]).sum(axis=1)
-        order = np.lexsort((distances.mean(axis=1), -agreeing))
-        kinds = data.targets[wrong].astype(np.int64) * len(labels) + held.predicted[wrong]
-        order = order[_in_turn(kinds[order].tolist())]
-    else:
-        order = np.arange(len(wrong))
-    if not len(worst := wrong[order[:_MISSES]]):
-        return []
-    near, distances = neighbours[order[:_MISSES]], distances[order[:_MISSES]]
-    columns = _columns(result, near.ravel())
-    own, theirs = _cells(data, worst, columns), _cells(train, near.ravel(), columns)
-    head = [Cell("row"), *numbers("distance")]
-    head += [Cell(c.name, _style(c)) for c in (train.target, *(train.features[i] for i in columns))]
-    caption = ""
-    if len(columns) < len(train.features):
-        which = "heaviest" if result.model.weights else "most varied"
-        caption = f"The {len(columns)} {which} of {len(train.features):,} columns."
-    distance = figures(distances, digits=3)
-    misses = []
-    for place, at in enumerate(worst):
-        # Frames have no names of their own, so a test row could pass for a training row.
-        alike = data.table is not train.table and data.table.name == train.table.name
-        where = "test: " * alike + data.where(at)
-        rows = [Row([Cell(where), *numbers("the miss"), *own[place]], "chosen")]
-        for i, position in enumerate(near[place]):
-            lead = [Cell(train.where(position)), *numbers(distance(distances[place, i]))]
-            rows.append(Row([*lead, *theirs[place * near.shape[1] + i]]))
-        if labels:
-            actual, predicted = labels[data.targets[at]], labels[held.predicted[at]]
-            remark = f"backed by {agreeing[order[place]]} of the nearest {near.shape[1]}"
-            remark = remark if near.shape[1] > 1 else "the class of its neighbour"
+class Misses:
+    """Writes all the misses with the same names, columns and decimals."""
+
+    def __init__(self, result: Result, inspection: Inspection) -> None:
+        self._held, self._train = result.held_out, result.plan.train
+        self._misses = inspection.misses or []
+        self._shows_cells = result.plan.spec.report.rows
+        self._columns = _most_important(self._train, inspection) if self._shows_cells else []
+        self._names = name_cells(column.name for column in self._train.columns)
+        self._classes = short_names(self._held.data.labels)
+
+    def shown(self) -> list[ShownMiss]:
+        if not self._misses:
+            return []
+        held, at = self._held, [miss.position for miss in self._misses]
+        amount = figures(held.predicted[at] - held.data.targets[at])
+        distance = figures(np.concatenate([miss.distances for miss in self._misses]), digits=3)
+        return [self._shown(miss, amount, distance) for miss in self._misses]
+
+    def _shown(
+        self, miss: Miss, amount: Callable[[float], str], distance: Callable[[float], str]
+    ) -> ShownMiss:
+        held, train = self._held, self._train
+        own, near = held.data.take(np.array([miss.position])), train.take(miss.neighbours)
+        predicted = held.predicted[[miss.position]]
+        [name], [actual] = self._row_names(own), self._targets(own.targets, amount)
+        if not own.labels:
+            remark = f"off by {amount(abs(predicted[0] - own.targets[0]))}"
+        elif math.isnan(miss.probability):
+            remark = "wrong"
         else:
-            show = figures(errors[worst])
-            actual, predicted = show(data.targets[at]), show(held.predicted[at])
-            remark = f"off by {show(abs(errors[at]))}"
-        misses.append(Miss(where, actual, predicted, remark, Table(head, rows, caption)))
-    return misses
+            remark = f"{miss.probability:.1%} for its true class"
+
+        # Each column of the table: its heading, the miss's own cell, and those of the neighbours.
+        style = "name" if own.labels else "number"
+        columns = [
+            [Cell(text, "name") for text in ("row", name, *self._row_names(near))],
+            [
+                self._names[train.target.name]._replace(style=style),
+                *(Cell(text, style) for text in (actual, *self._targets(near.targets, amount))),
+            ],
+        ]
+        if miss.adjustments:
+            columns += self._adjustment_columns(miss, near, amount, int(predicted[0]))
+        if not np.isnan(miss.weights).all():
+            columns.append(numbers("weight", "", *map(_weight, miss.weights)))
+        columns.append(numbers("distance", "", *map(distance, miss.distances)))
+        for index in self._columns:
+            cells = _cells(own.features[index]) + _cells(near.features[index])
+            heading = self._names[train.features[index].name]._replace(style=cells[0].style)
+            columns.append([heading, *cells])
+
+        head, first, *others = zip(*columns, strict=True)
+        table = Table(head, [Row(first, "chosen"), *map(Row, others)], self._caption(miss))
+        return ShownMiss(name, actual, self._targets(predicted, amount)[0], remark, table)
+
+    def _adjustment_columns(
+        self, miss: Miss, near: Dataset, amount: Callable[[float], str], predicted: int
+    ) -> list[list[Cell]]:
+        names, changes = list(miss.adjustments), np.column_stack([*miss.adjustments.values()])
+        if near.labels:
+            title = f"adjustments to the chance of {self._classes[near.labels[predicted]]}"
+            texts = [self._adjustments(names, row, _points) for row in changes]
+            return [[Cell(text, "prose") for text in (title, "", *texts)]]
+        texts = [self._adjustments(names, row, amount) for row in changes]
+        adjusted = self._targets(near.targets + changes.sum(axis=1), amount)
+        return [
+            [Cell(text, "prose") for text in ("adjustments", "", *texts)],
+            numbers("adjusted", "", *adjusted),
+        ]
+
+    def _adjustments(self, names: list[str], changes: Array, show: Callable[[float], str]) -> str:
+        """`+12,000 for area; −5,000 for age; +300 for the rest`."""
+        largest = np.argsort(-np.abs(changes), kind="stable")
+        parts = [(changes[i], self._names[names[i]].text) for i in largest[:_ADJUSTMENTS]]
+        parts.append((changes[largest[_ADJUSTMENTS:]].sum(), "the rest"))
+        visible = [(change, name) for change, name in parts if show(abs(change)) != show(0)]
+        return "; ".join(f"{signed(show, change)} for {name}" for change, name in visible) or "none"
+
+    def _row_names(self, rows: Dataset) -> list[str]:
+        """Each row's id if it may be shown, and otherwise its place in its file."""
+        names = [rows.where(position) for position in range(len(rows))]
+        # Frames have no names of their own, so a test row could pass for a training row.
+        if rows.table is not self._train.table and rows.table.name == self._train.table.name:
+            names = [f"test: {name}" for name in names]
+        if rows.ids is None or not self._shows_cells:
+            return names
+        pairs = zip(names, rows.ids.plain(), strict=True)
+        return [name if given is None else str(given) for name, given in pairs]
+
+    def _targets(self, values: Array, amount: Callable[[float], str]) -> list[str]:
+        target = self._held.data.target
+        if target.kind == "number":
+            return [amount(value) for value in values]
+        if target.kind == "date":
+            return list(target.with_values(values).plain())
+        return [self._classes[target.levels[code]] for code in values]
+
+    def _caption(self, miss: Miss) -> str:
+        sentences = []
+        if (listed := len(miss.neighbours)) < miss.neighbour_count:
+            which = "nearest" if np.isnan(miss.weights).all() else "heaviest"
+            sentences.append(f"The {listed} {which} of its {miss.neighbour_count:,} neighbours.")
+        if 0 < len(self._columns) < len(self._train.features):
+            columns = count(len(self._train.features), "column")
+            sentences.append(f"The {len(self._columns)} most important of {columns}.")
+        return " ".join(sentences)
 
 
-def held_out_neighbours(result: Result, rows: Array) -> tuple[Array, Array]:
-    """The nearest few of those held-out rows: positions among the training rows, and distances."""
-    held, lead = result.held_out, result.recipe.lead
-    shown = min(lead.k, SHOWN)
-    found, distances = np.empty((len(rows), shown), int), np.empty((len(rows), shown))
-    for fold in np.unique(held.folds[rows]).tolist():
-        at = np.flatnonzero(held.folds[rows] == fold)
-        places, ks = held.places[rows[at]], np.array([shown])
-        for batch, pipelines in result.plan.fold_cache.search(fold, lead.config, ks, places):
-            found[at[batch.places]] = pipelines(lead.config).train.positions[batch.rows[:, :shown]]
-            distances[at[batch.places]] = batch.distances[:, :shown]
-    return found, distances
+def _most_important(train: Dataset, inspection: Inspection) -> list[int]:
+    """The places of the features to show. Those that were measured in a group come last."""
+    losses = {}
+    if importance := inspection.importance:
+        pairs = zip(importance.groups, np.nan_to_num(importance.losses), strict=True)
+        losses = {group[0]: loss for group, loss in pairs if len(group) == 1}
+    ranks = [-losses.get(column.name, -math.inf) for column in train.features]
+    return [int(place) for place in np.argsort(ranks, kind="stable")[:_COLUMNS]]
 
 
-def _in_turn(kinds: list[int]) -> Array:
-    """The first of each kind, then the second of each, so that one confusion cannot take all."""
-    seen: Counter[int] = Counter()
-    turns = []
-    for kind in kinds:
-        turns.append(seen[kind])
-        seen[kind] += 1
-    return np.argsort(turns, kind="stable")
+def _cells(column: Column) -> list[Cell]:
+    if column.kind == "vector":
+        return [Cell(count(column.values.shape[1], "number"), "word")] * len(column.values)
+    style = {"number": "number", "text": "prose"}.get(column.kind, "")
+    return [Cell("" if value is None else str(value), style) for value in column.plain()]
 
 
-def _columns(result: Result, shown: Array) -> list[int]:
-    """Places among the features: the heaviest first, and of many, those that tell rows apart."""
-    features, weights = result.plan.train.features, result.model.weights or {}
-    places = sorted(range(len(features)), key=lambda i: -weights.get(features[i].name, 0))
-    if len(places) > _COLUMNS and not weights:
-        varied = sorted(places, key=lambda i: -len(set(features[i].values[shown].tolist())))
-        return sorted(varied[:_COLUMNS])
-    return places[:_COLUMNS]
+def _weight(weight: float) -> str:
+    return BLANK if math.isnan(weight) else f"{weight:z.1%}".replace("-", "−")
 
 
-def _cells(data: Dataset, positions: Array, places: list[int]) -> list[tuple[Cell, ...]]:
-    """For each row, the target and then those features."""
-    columns = (
-        [Cell("" if v is None else str(v), _style(c)) for v in c.take(positions).plain()]
-        for c in (data.target, *(data.features[i] for i in places))
-    )
-    return list(zip(*columns, strict=True))
-
-
-def _style(column: Column) -> str:
-    return "number" * (column.kind == "number")
+def _points(probability: float) -> str:
+    return f"{probability:.1%}"

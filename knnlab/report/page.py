@@ -1,32 +1,57 @@
-"""Gather the parts of the report and fill its template, which escapes every text."""
+"""Gather the parts of a sweep's report, and fill its template."""
 
-import numpy as np
-
-from knnlab.report import fit
+from knnlab.report.confusion import confusion
 from knnlab.report.curves import k_curves
-from knnlab.report.misses import worst_misses
-from knnlab.report.scores import Scores
+from knnlab.report.importance import importance_table
+from knnlab.report.leaderboard import choices, leaderboard
+from knnlab.report.misses import Misses
+from knnlab.report.names import short_names
+from knnlab.report.privacy import HIDDEN, error_without_cells, notices_without_cells
+from knnlab.report.probabilities import probability_charts
+from knnlab.report.regression import against_actual, error_histogram
 from knnlab.report.templates import fill
+from knnlab.report.verdict import Verdict
+from knnlab.report.wording import Wording
+from knnlab.tune.inspection.winner import inspect_winner
 from knnlab.tune.result import Result
 
 
 def render(result: Result) -> str:
     """The report, as HTML that needs no script and no other file."""
-    plan, held, regression = result.plan, result.held_out, result.task == "regression"
-    queries = np.concatenate([fold.queries for fold in plan.choosing])
-    failures: dict[str | None, list[str]] = {}
-    for outcome in result.failures:
-        failures.setdefault(outcome.error, []).append(plan.title(outcome.index))
+    plan, held, wording = result.plan, result.held_out, Wording(result)
+    inspection = inspect_winner(result)
+    is_regression, shows_cells = result.task == "regression", plan.spec.report.rows
+    notices = result.notices if shows_cells else notices_without_cells(plan, result.notices)
     return fill(
         "page.html",
         name=plan.spec.name,
-        failures=failures,
-        result=result,
-        scores=Scores(result),
-        curves=k_curves(result),
-        weights=fit.column_weights(result.model.weights),
-        validated=int(np.count_nonzero(np.bincount(queries))),
-        plots=[fit.against_actual(held), fit.error_histogram(held)] if regression else [],
-        confusion=[] if regression else fit.confusion(held),
-        misses=worst_misses(result),
+        plan=plan,
+        positive=short_names(held.data.labels).get(plan.positive or ""),
+        shows_cells=shows_cells,
+        inspection=inspection,
+        held_rows=len(held.data),
+        wrong_rows=int((held.predicted != held.data.targets).sum()),
+        verdict=Verdict(result, wording),
+        notices=notices,
+        hides_in_notices=any(HIDDEN in text for text in notices),
+        curves=k_curves(result, wording),
+        leaderboard=leaderboard(result, wording),
+        choices=choices(result, wording),
+        importance=importance_table(inspection.importance, plan.scorer),
+        error_charts=[against_actual(held), error_histogram(held)] if is_regression else [],
+        confusion=[] if is_regression else confusion(held),
+        probability_charts=probability_charts(result, inspection.probabilities),
+        misses=Misses(result, inspection).shown(),
+        failures=_failures(result, wording),
     )
+
+
+def _failures(result: Result, wording: Wording) -> dict[str, list[str]]:
+    """Each error, with the names of the configurations and learners that it stopped."""
+    plan = result.plan
+    failed = [(wording.titles[r.index], r.error) for r in result.failures]
+    by_error: dict[str, list[str]] = {}
+    for title, error in [*failed, *result.failed_learners.items()]:
+        text = str(error) if plan.spec.report.rows else error_without_cells(str(error))
+        by_error.setdefault(text, []).append(title)
+    return by_error

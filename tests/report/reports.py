@@ -23,9 +23,13 @@ def patchy(truth, predicted):
     whole = np.allclose(predicted, np.round(predicted))
     return float("nan") if whole else float(np.abs(truth - predicted).mean())
 
+def fussy(near):
+    raise ValueError(f"cannot take {near.queries[0, 0]} or {near.reference[:3, 0]}")
+
 def knnlab_register(registry):
     registry.transform(by_place)
     registry.aggregator(broken)
+    registry.aggregator(fussy)
     registry.scorer(patchy, task="regression", best="min")
 """
 MARKUP = [
@@ -56,6 +60,23 @@ def classes(labels, rows=300, columns=3):
     return pd.DataFrame(values).add_prefix("x").assign(y=np.array(labels)[codes])
 
 
+def houses(rows=400):
+    """A price that is a sum of two columns' effects, times a factor that only neighbours find."""
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.uniform(size=(rows, 4)), columns=["area", "age", "east", "north"])
+    place = np.sign((frame.east - 0.5) * (frame.north - 0.5))
+    price = 300_000 + 200_000 * frame.area - 80_000 * frame.age + 40_000 * place
+    return frame.assign(y=price + random.normal(0, 2000, rows))
+
+
+def churners(rows=600):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.normal(size=(rows, 3)), columns=["a", "b", "c"])
+    return frame.assign(
+        y=np.where(frame.a + frame.b * frame.c + random.normal(size=rows) / 2 > 1, "left", "stayed")
+    )
+
+
 def sweep(frame=None, test=None, **spec):
     return knnlab.run({"data": {"target": "y"}} | spec, data=frame, test=test, track=False)
 
@@ -63,7 +84,7 @@ def sweep(frame=None, test=None, **spec):
 class Page(HTMLParser):
     def __init__(self, result):
         super().__init__()
-        self.html, self.builder = render(result), TreeBuilder()
+        self.result, self.html, self.builder = result, render(result), TreeBuilder()
         self.feed(self.html.strip().partition("\n")[2])
         self.root = self.builder.close()
 
@@ -83,6 +104,10 @@ class Page(HTMLParser):
 
     def text(self, part):
         return text(self[part])
+
+    def tiles(self):
+        """The figures of each tile at the top of the page, by its title."""
+        return {text(tile[0]): figures(text(tile[1])) for tile in self["verdict"].iter("dl")}
 
     def table(self, part, which=0):
         """Its rows as dicts by heading. Columns without one are named by their place."""

@@ -3,6 +3,7 @@ import pytest
 from report.reports import figures as read
 
 from knnlab.report.marks import axis, band, figures, line, percent
+from knnlab.report.names import short_names
 
 UNITS = {"M": 1e6, "B": 1e9, "T": 1e12}
 
@@ -38,3 +39,22 @@ def test_figures_share_their_decimals():
 
 def test_rounding_never_hides_a_miss():
     assert [percent(n, 20_000) for n in (0, 1, 19_999, 20_000)] == ["0%", "0.1%", "99.9%", "100%"]
+
+
+def test_zero_keeps_its_label_where_there_is_no_room_for_all():
+    labels = {text: widths for _, text, widths in axis("", [-180_000, 180_000]).spaced}
+    assert labels["0"] == "small medium large"
+    assert "small" not in labels["50,000"]
+
+
+def test_shortened_names_fit_and_stay_different():
+    random = np.random.default_rng(0)
+    for _ in range(300):
+        letters = np.full((20, random.integers(1, 200)), "a")
+        for row in letters:
+            row[random.integers(len(row), size=2)] = random.choice(["b", "c"], 2)
+        names = {"".join(row) for row in letters}
+        short = short_names(names)
+        assert set(short) == names
+        assert len(set(short.values())) == len(names)
+        assert max(map(len, short.values())) <= 40

@@ -68,32 +68,43 @@ def test_the_verdict_comes_first_with_the_scores_that_scikit_learn_finds(page, b
     config, (k, folds) = next(iter(best.items()))
     assert page.root.find("body")[0] is page["verdict"]
     assert text(page["verdict"].find("h1")) == f"Winner {' '.join(config)}, k = {k}"
-    tiles = {text(tile[0]): figures(text(tile[1])) for tile in page["verdict"].iter("dl")}
     missed = winner.fit(FRAME[FEATURES], FRAME.y).predict(TEST[FEATURES]) - TEST.y
     y = FRAME.y.to_numpy()
     blind = min(
         np.mean([np.sqrt(np.mean((y[held] - rule(y[rest])) ** 2)) for rest, held in FOLDS.split()])
         for rule in (np.mean, np.median)
     )
-    assert tiles == {
-        "cv rmse": near([folds.mean(), standard_error(folds)]),
-        "test rmse": near([np.sqrt(np.mean(missed**2))]),
-        "baseline rmse": near([blind]),
-    }
+    expected = page.result.expected["rmse"], page.result.expected_se["rmse"]
+    assert list(page.tiles().items()) == [
+        ("expected rmse", near(expected)),
+        ("test rmse", near([np.sqrt(np.mean(missed**2))])),
+        ("baseline rmse", near([blind])),
+    ]
+    assert figures(text(page["verdict"].find(".//dl")))[-2:] == near([36, folds.mean()])
+    lower, upper = page.result.intervals.around(missed + TEST.y, 0.9)
+    covered = np.mean((lower <= TEST.y) & (upper >= TEST.y))
+    assert f"The 90% intervals hold {covered:.0%} of them." in page.text("verdict")
+    assert "The winner clearly beats it." in page.text("verdict")
+
+
+def test_on_noise_the_baseline_is_not_called_beaten():
+    frame = numbers().assign(y=np.random.default_rng(1).normal(size=150))
+    page = Page(sweep(frame, k="1..30", distance=DISTANCES))
+    assert "The winner does not clearly beat it." in page.text("verdict")
 
 
 def test_the_leaderboard_pairs_each_configuration_with_the_winner(page, best):
     rows, (_, won) = page.table("leaderboard"), next(iter(best.values()))
-    assert [(row["distance"], row["aggregator"]) for row in rows] == list(best)
+    assert [tuple(row["configuration"].split()) for row in rows] == list(best)
     for row, (k, folds) in list(zip(rows, best.values(), strict=True))[1:]:
         gap, error = (folds - won).mean(), standard_error(folds - won)
         assert row["k"] == str(k)
         assert figures(row["cv rmse"]) == near([folds.mean(), standard_error(folds)])
         assert figures(row["against the winner"]) == near([gap, error])
-        assert row[7] == ("worse" if gap > 2 * error else "level")
-        named = f"{row['distance']} {row['aggregator']}, k = {k}" in page.text("verdict")
-        assert named == (row[7] == "level")
-    assert {row[7] for row in rows} == {"winner", "level", "worse"}
+        assert row[4] == ("worse" if gap > 2 * error else "level")
+        named = f"{row['configuration']}, k = {k}" in page.text("verdict")
+        assert named == (row[4] == "level")
+    assert {row[4] for row in rows} == {"winner", "level", "worse"}
 
 
 def test_a_choice_is_worth_its_change_with_all_else_the_same(page, best):
@@ -103,7 +114,7 @@ def test_a_choice_is_worth_its_change_with_all_else_the_same(page, best):
     assert set(rows) == {*DISTANCES, *WEIGHTS}
     for other in set(DISTANCES) - {distance}:
         changes = {a: scores[other, a] - scores[distance, a] for a in WEIGHTS}
-        assert figures(rows[other]["in the winner"])[0] == near(changes[aggregator])
+        assert figures(rows[other]["change"])[0] == near(changes[aggregator])
         assert figures(rows[other]["on average"]) == near([np.mean([*changes.values()])])
         assert rows[other]["better in"] == f"{sum(c < 0 for c in changes.values())} of 2"
         assert figures(rows[other]["best rmse"]) == near([min(scores[other, a] for a in WEIGHTS)])
@@ -143,7 +154,7 @@ def test_the_worst_misses_come_with_their_true_neighbours(page, winner):
         shown = page.table("misses", place)
         rows = [row, *others.index[found]]
         assert [line["row"] for line in shown] == [f"the frame, row {i}" for i in rows]
-        assert [float(line["y"]) for line in shown] == FRAME.y[rows].tolist()
+        assert [figures(line["y"])[0] for line in shown] == near(FRAME.y[rows].tolist())
         assert [float(line["distance"]) for line in shown[1:]] == near(distances)
 
 
@@ -156,10 +167,10 @@ def test_misses_show_file_lines_and_typed_values(tmp_path, header):
     )
     (tmp_path / "test.csv").write_text("\n".join([header, *rows] if header else rows))
     data = {"path": tmp_path / "train.csv", "test": tmp_path / "test.csv", "target": "y"}
-    shown = Page(sweep(data=data, split="none", k=1)).table("misses")
+    shown = Page(sweep(data=data, split="none", k=1, report={"rows": True})).table("misses")
     assert [[line[key] for key in ("row", "y", "price", "size")] for line in shown] == [
-        [f"test.csv:{2 if header else 1}", "99.5", "2.4", "2"],
-        ["train.csv:5", "2.5", "2.5", "2.1"],
+        [f"test.csv:{2 if header else 1}", "99.50", "2.4", "2"],
+        ["train.csv:5", "2.50", "2.5", "2.1"],
     ]
 
 
@@ -184,27 +195,19 @@ def test_each_confusion_gets_its_turn_among_the_misses():
     test = pd.DataFrame({"a": [*np.linspace(1, 9, 12), 150], "y": [*"q" * 12, "p"]})
     page = Page(sweep(train, test, split="none", k=3))
     assert [text(summary) for summary in page["misses"].iter("summary")][:3] == [
-        "test: the frame, row 0 is q, predicted p (backed by 3 of the nearest 3)",
-        "test: the frame, row 12 is p, predicted q (backed by 3 of the nearest 3)",
-        "test: the frame, row 1 is q, predicted p (backed by 3 of the nearest 3)",
+        "test: the frame, row 0 is q, predicted p (0.0% for its true class)",
+        "test: the frame, row 12 is p, predicted q (0.0% for its true class)",
+        "test: the frame, row 1 is q, predicted p (0.0% for its true class)",
     ]
 
 
-def test_column_weights_are_named_and_heaviest_first(tmp_path, page):
-    weighted = Page(sweep(numbers(), plugins=plugins(tmp_path), transform="by_place"))
-    rows = weighted.table("weights")
-    assert [(row["column"], float(row["weight"])) for row in rows] == [("c", 2), ("b", 1)]
-    assert "with weight 0: 'a'" in weighted.text("weights")
-    assert page["weights"] is None
-
-
-def test_a_thousand_classes_and_800_columns_make_a_small_page(tmp_path):
+def test_a_thousand_classes_and_800_columns_make_a_small_page():
     frame = classes([f"c{i}" for i in range(1000)], 2000, 800).assign(y=lambda f: sorted(f.y))
-    page = Page(sweep(frame, plugins=plugins(tmp_path), transform="by_place", k=1, split="holdout"))
+    page = Page(sweep(frame, k=1, split="holdout", report={"rows": True}))
     assert len(page.html) < 500_000
     assert "The hardest of 1,000 classes" in page.text("fit")
-    assert len(page.table("weights")) == 799
-    assert list(page.table("misses")[0])[3:] == [f"x{i}" for i in range(799, 769, -1)]
+    assert len(page.table("importance")) <= 100
+    assert "The 30 most important of 800 columns." in page.text("misses")
 
 
 def test_every_validation_row_is_shown(page):
@@ -214,14 +217,15 @@ def test_every_validation_row_is_shown(page):
 def test_without_a_standard_error_nothing_is_called_level_or_worse():
     page = Page(sweep(numbers(12), split="leave_one_out", k="1..3", distance=DISTANCES))
     assert "no telling whether its lead is real" in page.text("verdict")
-    assert [row[6] for row in page.table("leaderboard")] == ["winner", "unknown", "unknown"]
-    assert "±" not in text(page.root.find("body"))
+    assert [row[4] for row in page.table("leaderboard")] == ["winner", "unknown", "unknown"]
+    assert "±" not in page.text("verdict") + page.text("leaderboard")
+    assert page.tiles()["expected rmse"] == []
 
 
-def test_a_choice_on_the_test_table_is_called_optimistic():
+def test_a_choice_on_the_test_table_is_allowed_for():
     page = Page(sweep(numbers(), TEST, split="none", k="1..3"))
-    first, _ = page["verdict"].iter("dl")
-    assert text(first).startswith("test rmse") and "optimistic" in text(first)
+    assert list(page.tiles()) == ["expected rmse", "baseline rmse"]
+    assert "on the test rows that chose it" in page.text("verdict")
     assert page.table("misses")[0]["row"].startswith("test: ")
 
 
@@ -234,6 +238,7 @@ def test_undefined_scores_failures_and_notices_are_shown_for_what_they_are(tmp_p
         distance=DISTANCES,
         aggregator=["mean", "median", "broken"],
         scorers="patchy",
+        report={"rows": True},
     )
     page = Page(result)
     assert not re.search(r"\b(nan|inf)\b", page.html)
@@ -263,7 +268,7 @@ def test_users_text_changes_no_tag_or_attribute(tmp_path, markup):
         frame.columns = ["x0", f"1{word}", f"2{word}", f"3{word}"]
         encode = {"columns": {f"1{word}": ["min_max", "z_score"]}}
         data = {"target": f"3{word}"}
-        spec = {"plugins": plugins(tmp_path), "transform": "by_place", "ties": "first"}
+        spec = {"plugins": plugins(tmp_path), "transform": "by_place", "report": {"rows": True}}
         return Page(sweep(frame, name=word, data=data, encode=encode, k="1..3", **spec))
 
     def vocabulary(page):
@@ -272,7 +277,7 @@ def test_users_text_changes_no_tag_or_attribute(tmp_path, markup):
     page = report(markup)
     assert vocabulary(page) == vocabulary(report("plain"))
     assert page.root.find(".//title").text == f"{markup} · knnlab report"
-    for part in "verdict", "notices", "weights", "fit", "misses":
+    for part in "verdict", "notices", "importance", "fit", "misses":
         assert markup in page.text(part)
 
 
