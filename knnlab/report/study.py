@@ -102,7 +102,7 @@ def _scores(study: Study, short: list[str]) -> Table:
         rows.append(Row(cells))
     caption = f"{study.basis} The best on each table is marked."
     if len(study.spec.seeds) > 1:
-        caption += " Scores are means over the seeds, ± their standard deviation."
+        caption += " Scores are means over the seeds, and ± is their standard deviation."
     return Table([Cell("Table"), *numbers(*(short[place] for place in order))], rows, caption)
 
 
