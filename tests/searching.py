@@ -11,6 +11,7 @@ from knnlab.search.machine.function import loop_address
 from knnlab.search.machine.keys import BYTES
 from knnlab.search.machine.table import Table
 from knnlab.search.methods import dense
+from knnlab.search.methods.quantiser import Quantiser
 from knnlab.search.methods.scan import Scan
 from knnlab.search.methods.top_k import Request
 from knnlab.search.methods.tree import Tree
@@ -71,17 +72,22 @@ TABLES = {
 }
 
 
+def scan_of(reference, chosen, dtype, demand=10**6):
+    table, p = Table.of(reference), float(chosen.trait(chosen.plugin.norm))
+    return Scan(table, Quantiser(table, chosen, p, dtype), demand)
+
+
 def methods(reference, chosen):
     p = float(chosen.trait(chosen.plugin.norm))
     yield Tree(Table.of(reference), chosen, p)
     integers = (np.int8, np.int16) if BYTES else (np.int16,)
-    for dtype in (*integers, np.float32) if p == 2 else (np.float32,):
-        yield Scan(Table.of(reference), chosen, p, dtype, 1)  # dense, if the table is small
+    for dtype in (*integers, np.float32) if p in (1, 2) else (np.float32,):
+        yield scan_of(reference, chosen, dtype, 1)  # dense, if the table is small
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(dense, "MOST_ROWS", 0)
-            scans = [Scan(Table.of(reference), chosen, p, dtype, 1)]
+            scans = [scan_of(reference, chosen, dtype, 1)]
             patch.setattr(panels, "IN_PLACE_BYTES", 0)
-            scans.append(Scan(Table.of(reference), chosen, p, dtype, 10**6))
+            scans.append(scan_of(reference, chosen, dtype, 10**6))
         yield from scans
 
 

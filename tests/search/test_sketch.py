@@ -2,14 +2,13 @@
 
 import numpy as np
 import pytest
-from searching import answered, assert_same, distance, plain_scan
+from searching import answered, assert_same, distance, plain_scan, scan_of
 from shared_data import shared
 
 import knnlab
 from knnlab.search.index import build_index
 from knnlab.search.machine.keys import BYTES
 from knnlab.search.machine.table import Table
-from knnlab.search.methods.scan import Scan
 
 INTEGERS = (np.int8, np.int16) if BYTES else (np.int16,)
 
@@ -52,7 +51,7 @@ def test_sketches_lose_no_neighbour(kind, written):
         reference, queries = rows[:-40], rows[-43:]
         distances, numbers = plain_scan(chosen, reference, queries, k)
         for dtype in INTEGERS:
-            scan = Scan(Table(reference), chosen, 2.0, dtype, 10**6)
+            scan = scan_of(reference, chosen, dtype)
             done, found = answered(scan, chosen, reference, queries, k)
             assert scan.sketcher
             assert done.mean() > 0.9
@@ -63,7 +62,7 @@ def test_sketches_lose_no_neighbour(kind, written):
 @pytest.mark.parametrize("kind", WIDE)
 def test_sketches_are_no_farther_apart_than_their_points_allow(kind, dtype):
     table = Table(WIDE[kind](np.random.default_rng(0), (4160, 160)))
-    scan = Scan(table, distance("euclidean"), 2.0, dtype, 10**6)
+    scan = scan_of(table.base, distance("euclidean"), dtype)
     points, _ = scan.quantiser.place(table)
     sketches, errors = scan.sketcher.sketch(points)
 
@@ -78,7 +77,7 @@ def test_sketches_are_no_farther_apart_than_their_points_allow(kind, dtype):
 
 def test_noise_gets_no_sketches():
     table = Table(np.random.default_rng(0).normal(size=(5000, 200)))
-    assert not Scan(table, distance("euclidean"), 2.0, np.int16, 10**6).sketcher
+    assert not scan_of(table.base, distance("euclidean"), np.int16).sketcher
 
 
 def test_an_index_that_is_asked_again_and_again_gains_sketches():

@@ -25,8 +25,9 @@ RANKED = 16  # values that are compared with all others at once
 NEVER = 2**31 - 1  # a key above every limit
 
 TRIPLE, _, FEATURES = cpu_target.target_context.codegen().magic_tuple()  # of the processor
+REGISTER_BITS = 512 if "+avx512bw" in FEATURES else 256 if "+avx2" in FEATURES else 128
 
-I16, I32, I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
+I8, I16, I32, I64 = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.IntType(64)
 Value = Any  # an LLVM value, which a builder's methods take and give
 
 
@@ -186,19 +187,38 @@ def _count(builder: Any, total: Value, where: Value) -> None:
 
 
 @primitive(types.void)
-def rank(builder: Any, ranks: Value, values: Value, rows: Value, first: Value, n: Value) -> None:
-    """For `RANKED` (value, row) pairs from `first` on, count those of the `n` that sort earlier."""
-    mine, my_rows = load(builder, values, RANKED, first), load(builder, rows, RANKED, first)
-    total = cgutils.alloca_once_value(builder, ir.VectorType(I64, RANKED)(None))
-    with cgutils.for_range(builder, n) as loop:
-        other, other_row = (
-            splat(builder, builder.load(builder.gep(pointer, [loop.index])), RANKED)
-            for pointer in (values, rows)
-        )
-        tie = builder.fcmp_ordered("==", other, mine)
-        tie = builder.and_(tie, builder.icmp_signed("<", other_row, my_rows))
-        _count(builder, total, builder.or_(builder.fcmp_ordered("<", other, mine), tie))
-    store(builder, builder.load(total), ranks, first)
+def rank(builder: Any, ranks: Value, values: Value, n: Value) -> None:
+    """For each of `n` values, count those that are smaller. Both arrays need `RANKED` to spare."""
+    compare = builder.icmp_signed if values.type.pointee == I32 else builder.fcmp_ordered
+    with cgutils.for_range_slice(builder, I64(0), n, I64(RANKED)) as (first, _):
+        mine = load(builder, values, RANKED, first)
+        total = cgutils.alloca_once_value(builder, ir.VectorType(I32, RANKED)(None))
+        with cgutils.for_range(builder, n) as loop:
+            other = splat(builder, builder.load(builder.gep(values, [loop.index])), RANKED)
+            _count(builder, total, compare("<", other, mine))
+        store(builder, builder.load(total), ranks, first)
+
+
+@primitive(types.void)
+def compress(builder: Any, to: Value, values: Value, chosen: Value) -> None:
+    """Copy the `chosen` of `LANES` int32 values, in order. Up to 16 more places may be written.
+
+    `to` may lie at or before `values` in the same array.
+    """
+    if REGISTER_BITS < 512:  # there is no instruction for it
+        left = cgutils.alloca_once_value(builder, chosen)
+        with cgutils.for_range(builder, builder.ctpop(chosen)) as loop:
+            bits = builder.load(left)
+            value = builder.load(builder.gep(values, [builder.cttz(bits, cgutils.true_bit)]))
+            builder.store(value, builder.gep(to, [loop.index]))
+            builder.store(builder.and_(bits, builder.sub(bits, I64(1))), left)
+        return
+    for first in range(0, LANES, 16):
+        bits = builder.trunc(builder.lshr(chosen, I64(first)), I16)
+        mask = builder.bitcast(bits, ir.VectorType(ir.IntType(1), 16))
+        vector = load(builder, values, 16, I64(first))
+        store(builder, llvm(builder, "experimental.vector.compress", vector, mask, vector), to)
+        to = builder.gep(to, [builder.zext(builder.ctpop(bits), I64)])
 
 
 @primitive(types.void)

@@ -31,6 +31,11 @@ def packed(points: Array, rows: Array, starts: Array | None = None) -> Array:
     return panels
 
 
+def readable_by_panel(rows: Array) -> Array:
+    """A copy of row numbers that has memory after it, so that `LANES` can be loaded at any one."""
+    return np.concatenate([rows, np.zeros(LANES, rows.dtype)])[: len(rows)]
+
+
 def empty_points(count: int, width: int, dtype: Any) -> Array:
     """Room for `count` points, and for the padding with which `packed_in_place` follows them."""
     return aligned((count + -count % LANES, width), dtype)

@@ -5,7 +5,7 @@ from numba import types
 
 from knnlab.arrays import Array
 from knnlab.search.machine.jit import kernel
-from knnlab.search.machine.keys import TILE, column_sums
+from knnlab.search.machine.keys import TILE, column_sums, storing
 from knnlab.search.machine.lanes import I64, LANES, Value, aligned, at, primitive
 from knnlab.search.machine.threads import BRIEF, spread
 
@@ -47,7 +47,7 @@ def _multiply(rows: Array, columns: Array, scratch: Array, out: Array) -> None:
 def _tile_products(b: Value, sums: Value, panel: Value, columns: Value, inner: Value) -> None:
     """The dot products of a panel with `TILE` columns. Each product is rounded, then added."""
     starts = [b.gep(columns, [b.mul(inner, I64(i))]) for i in range(TILE)]
-    column_sums(b, sums, [panel], starts, inner, _add_product, None)
+    column_sums(b, [panel], starts, inner, _add_product, storing(b, sums))
 
 
 def _add_product(b: Value, total: Value, weight: Value, values: Value) -> Value:

@@ -34,20 +34,18 @@ def scan(
     rows: Array,
     most: float,
     keys: Array,
-    slots: Array,
 ) -> bool:
     """Answer queries, unless that takes measuring over `most` rows. Returns whether it did not.
 
-    `keys` is scratch, (panels, TILE, LANES). One shortlist serves each query in turn.
+    `points` must have memory up to a whole tile. `keys` is scratch, (panels, TILE, LANES).
+    One shortlist serves each query in turn.
     """
-    width, tile = points.shape[1], at(slots, 0)
+    width = points.shape[1]
     for first in range(0, len(numbers), TILE):
         count = len(numbers) - first if len(numbers) - first < TILE else TILE
-        for i in range(TILE):
-            tile[i] = i if i < count else 0
         for panel in range(len(panels)):
             out, lanes = at(keys, panel), at(panels, panel)
-            tile_keys(out, lanes, at(points, first), tile, width, lists.p, lists.bytes, tile)
+            tile_keys(out, lanes, at(points, first), width, lists.p, lists.bytes)
         for i in range(count):
             if not slacks[first + i] < np.inf:
                 continue

@@ -87,21 +87,18 @@ class Pivots:
 
 def keys_to(quantiser: Quantiser, points: Array, rows: Array, targets: Array) -> Array:
     """The keys from `points[rows]` to whole tiles of queries, as (panels, targets, lanes)."""
-    panels, every = packed(points, rows), np.arange(len(targets), dtype=np.int32)
+    panels = packed(points, rows)
     keys = aligned((len(panels), len(targets), LANES), np.int32)
-    _all_keys(panels, targets, every, quantiser.p, quantiser.bytes, keys)
+    _all_keys(panels, targets, quantiser.p, quantiser.bytes, keys)
     return keys
 
 
 @kernel
-def _all_keys(
-    panels: Array, targets: Array, every: Array, p: float, in_bytes: bool, keys: Array
-) -> None:
-    points, width, limits = at(targets, 0), targets.shape[1], at(every, 0)  # any limits will do
+def _all_keys(panels: Array, targets: Array, p: float, in_bytes: bool, keys: Array) -> None:
     for panel in range(len(panels)):
         for first in range(0, len(targets), TILE):
-            out, tile = at(at(keys, panel), first * LANES), at(every, first)
-            tile_keys(out, at(panels, panel), points, tile, width, p, in_bytes, limits)
+            out = at(at(keys, panel), first * LANES)
+            tile_keys(out, at(panels, panel), at(targets, first), targets.shape[1], p, in_bytes)
 
 
 @kernel

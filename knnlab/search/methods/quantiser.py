@@ -37,7 +37,7 @@ from knnlab.errors import PluginError
 from knnlab.plugins import returns
 from knnlab.plugins.plugin import Step
 from knnlab.search.machine.jit import inline, summing_kernel
-from knnlab.search.machine.keys import POWERS
+from knnlab.search.machine.keys import MANHATTAN_UNIT, POWERS, TILE
 from knnlab.search.machine.lanes import at
 from knnlab.search.machine.panels import PADDING_KEY, empty_points
 from knnlab.search.machine.table import Table
@@ -45,28 +45,30 @@ from knnlab.search.machine.threads import spread
 
 LONGEST = 2**14 - 1  # of whole points: twice a value fits in an int16, and any key is below 2^30
 CLIPPED = 4  # the mean squared error that clipping may cause; rounding alone causes 1/12
+PLACING_ERROR = 2.0**-16  # more than float64 loses in centring and scaling a whole point
 ROOM = 0.5  # beyond a sample's range, as a share of its tail
 CHUNK = 2**17  # values placed at once, which stay in the cache
 
 
 class Quantiser:
-    """Turns rows like those of `reference` into points of floats or, for p = 2, of integers."""
+    """Turns rows like those of `reference` into points: floats or, for p = 1 or 2, integers."""
 
     def __init__(self, reference: Table, distance: Step, p: float, dtype: Any) -> None:
         self.distance, self.values = distance, np.dtype(dtype)
         self.whole, self.bytes = self.values.kind == "i", self.values.itemsize == 1
-        self.p = p if p in POWERS else min(POWERS, key=lambda power: abs(1 / power - 1 / p))
+        self.p: float = p if p in POWERS else min(POWERS, key=lambda power: abs(1 / power - 1 / p))
         some = _mapped(distance, reference[sample(len(reference), 64 + len(reference) // 64)])
         with np.errstate(all="ignore"):
             self.centre, unit = _frame(some, self.values)
         self.scale = 1 / unit if 1e-300 < unit < 1e300 else 1.0
         columns, power = len(self.centre), 1 if self.p == math.inf else self.p
+        self.key_scale = self.scale * (MANHATTAN_UNIT if self.whole and p == 1 else 1)
         self.leeway = 2.0**-24 * math.sqrt(columns + 8)
         growth = (columns + 20) * 2.0**-23 + self.leeway
         self.stretch = math.exp(4 * growth) * columns ** abs(1 / p - 1 / self.p)
         self.floor = (columns * 2.0**-124) ** (1 / power)
         if p != math.inf:
-            self.floor += min((columns * 2.0**-1022) ** (1 / p) * self.scale, 2.0**50)
+            self.floor += min((columns * 2.0**-1022) ** (1 / p) * self.key_scale, 2.0**50)
         if self.whole:  # stored as int32 words: the squared length, then the values
             self.dtype, self.width = np.dtype(np.int32), 1 + -(-columns * self.values.itemsize // 4)
             self.ceiling = PADDING_KEY - 1
@@ -89,16 +91,21 @@ class Quantiser:
     def place_queries(self, rows: Array, worst: float) -> tuple[Array, Array]:
         """The points and slacks of queries. `worst` is the largest error in the reference."""
         rows = _mapped(self.distance, rows)
-        points, errors = np.empty((len(rows), self.width), self.dtype), np.empty(len(rows))
+        points = np.zeros((len(rows) + TILE, self.width), self.dtype)[: len(rows)]  # see `dense.py`
+        errors = np.empty(len(rows))
         self._store(rows, points, errors)
         slacks = errors + (worst if self.whole else errors) + self.floor
         if self.distance.plugin.mapping:
             with np.errstate(all="ignore"):
-                slacks += np.sqrt(np.einsum("ij,ij->i", rows, rows)) * (self.scale * self.leeway)
+                slacks += np.sqrt(np.einsum("ij,ij->i", rows, rows)) * (
+                    self.key_scale * self.leeway
+                )
         return points, slacks
 
     def as_queries(self, points: Array) -> Array:
         """Turn points, in place, into what `keys.py` needs on the query's side of a product."""
+        if self.p == 1:
+            return points
         if self.bytes:
             points[:, 0] += 254 * points.view(np.int8)[:, 4:].sum(axis=1, dtype=np.int32)
             points[:, 1:] ^= 0x7F7F7F7F  # 127 - q, unsigned
@@ -118,7 +125,7 @@ class Quantiser:
     def round(self, rows: Array, centre: Array, scale: float, points: Array, errors: Array) -> None:
         """Fill `points` with the whole numbers nearest to (rows - centre) * scale, and `errors`."""
         top = 127 if self.bytes else LONGEST
-        _round(rows, centre, scale, top, points, points.view(self.values), errors)
+        _round(rows, centre, scale, top, self.p, points, points.view(self.values), errors)
 
     def roots(self, keys: Array) -> Array:
         """The root K of each key, as a float32."""
@@ -164,24 +171,6 @@ def _byte_frame(rows: Array, origin: Array) -> tuple[Array, float]:
     return origin + (low + 128 * unit), unit
 
 
-def byte_blur(reference: Table, distance: Step) -> float:
-    """A guess at how many times as long bytes would make a shortlist, as a logarithm.
-
-    It compares their error with the spread of the distances in a sample.
-    """
-    rows = _mapped(distance, reference[sample(len(reference), 41)])
-    rows = rows[np.isfinite(rows).all(axis=1)]
-    if len(rows) < 8:
-        return math.inf
-    with np.errstate(all="ignore"):
-        distances = np.sort(np.linalg.norm(rows - np.roll(rows, 1, axis=0), axis=1))
-        middle_half, span = distances[-1 - len(rows) // 4] - distances[len(rows) // 4], np.ptp(rows)
-        error = span / 255 * math.sqrt(rows.shape[1] / 12)
-        # Where most columns use little of the range, neighbours are far nearer than a sample shows.
-        even = rows.std(axis=0).mean() > span / 16
-        return float(16 * error / middle_half) if even and middle_half > 0 else math.inf
-
-
 def split_outliers(errors: Array) -> tuple[Array, Array]:
     """The numbers of the rows that have a place, and of the outliers."""
     placed = errors < np.inf
@@ -222,14 +211,22 @@ def _narrow(
 
 @summing_kernel
 def _round(
-    rows: Array, centre: Array, scale: float, top: int, words: Array, values: Array, errors: Array
+    rows: Array,
+    centre: Array,
+    scale: float,
+    top: int,
+    p: float,
+    words: Array,
+    values: Array,
+    errors: Array,
 ) -> None:
     """Round rows to whole numbers, after a first word that `keys.py` describes."""
+    columns = len(centre)
     for i in range(len(rows)):
         row, point = at(rows, i), at(at(values, i), 4 // values.itemsize)
-        length = total = error = 0.0
+        length = total = squared_error = summed_error = 0.0
         words[i, words.shape[1] - 1] = 0
-        for c in range(len(centre)):
+        for c in range(columns):
             x = _placed(row[c], centre[c], scale)
             whole = np.rint(x)
             whole = whole if whole < top else top
@@ -237,10 +234,17 @@ def _round(
             point[c] = np.int32(whole)
             length += whole * whole
             total += whole
-            error += (x - whole) * (x - whole)
-        words[i, 0] = length - 254 * total if top == 127 else length
-        errors[i] = math.sqrt(error) + 2.0**-20  # for rounding x itself
-        if not (length <= LONGEST**2 and error <= CLIPPED * len(centre)):
+            squared_error += (x - whole) * (x - whole)
+            summed_error += abs(x - whole)
+        fits = length <= LONGEST**2 and squared_error <= CLIPPED * columns
+        if p == 1:  # no sum of sizes exceeds sqrt(columns * length)
+            fits &= MANHATTAN_UNIT * math.sqrt(columns * length) < PADDING_KEY // 4
+            words[i, 0] = -MANHATTAN_UNIT * total
+            errors[i] = MANHATTAN_UNIT * (summed_error + PLACING_ERROR)
+        else:
+            words[i, 0] = length - 254 * total if top == 127 else length
+            errors[i] = math.sqrt(squared_error) + PLACING_ERROR
+        if not fits:
             errors[i] = np.inf
             for c in range(words.shape[1]):
                 words[i, c] = 0

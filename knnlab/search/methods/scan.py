@@ -10,11 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from knnlab.arrays import Array
-from knnlab.plugins.plugin import Step
 from knnlab.search.machine.jit import inline, kernel
-from knnlab.search.machine.keys import TILE, tile_keys
-from knnlab.search.machine.lanes import LANES, aligned, at, lowest_bit, within_radii
-from knnlab.search.machine.panels import packed, packed_in_place
+from knnlab.search.machine.keys import TILE, tile_hits
+from knnlab.search.machine.lanes import (
+    LANES,
+    aligned,
+    at,
+    bit_count,
+    compress,
+    lowest_bit,
+    within_radii,
+)
+from knnlab.search.machine.panels import packed, packed_in_place, readable_by_panel
 from knnlab.search.machine.table import Table
 from knnlab.search.machine.threads import BRIEF, LONG, spread, thread_count
 from knnlab.search.methods import dense, sketch
@@ -39,6 +46,7 @@ SPARED = 8  # clipped rows that may become outliers, so that their errors widen 
 class Block(NamedTuple):
     """Queries that are scanned together. `Pivots.locate` gives the last three."""
 
+    slots: Array  # 0, 1, 2 and so on
     numbers: Array
     points: Array
     slacks: Array
@@ -68,11 +76,9 @@ def build_cost(size: int, width: int) -> float:
 
 
 class Scan:
-    def __init__(
-        self, reference: Table, distance: Step, p: float, dtype: Any, demand: float
-    ) -> None:
+    def __init__(self, reference: Table, quantiser: Quantiser, demand: float) -> None:
         """`demand` is the number of queries to expect, which decides what is worth building."""
-        self.quantiser = Quantiser(reference, distance, p, dtype)
+        self.quantiser = quantiser
         points, errors = self.quantiser.place(reference)
         if self.quantiser.bytes and len(errors) > SPARED:
             errors[errors > 1.05 * np.partition(errors, -SPARED)[-SPARED]] = np.inf
@@ -84,7 +90,7 @@ class Scan:
         self.outgrown = math.inf  # the demand at which it is worth building again
         if not self.dense:
             rows = self._build_bounds(points[: len(reference)], rows, demand)
-        self.rows, self.panels = rows, packed_in_place(points, rows)
+        self.panels, self.rows = packed_in_place(points, rows), readable_by_panel(rows)
         self.nbytes = self.panels.nbytes + (self.sketch_panels.nbytes if self.sketcher else 0)
 
     def _build_bounds(self, points: Array, rows: Array, demand: float) -> Array:
@@ -104,7 +110,12 @@ class Scan:
     def _sketches_repaid(self, size: int) -> float:
         """The number of queries that would repay sketches, if each saved a quarter of its keys."""
         width = len(self.quantiser.centre)
-        if not self.quantiser.whole or width < SKETCHED or size < sketch.SAMPLED:
+        if (
+            not self.quantiser.whole
+            or self.quantiser.p != 2
+            or width < SKETCHED
+            or size < sketch.SAMPLED
+        ):
             return math.inf
         saved = keys_cost(size, width, whole=True) / (8 if self.quantiser.bytes else 4)
         return sketch.build_cost(size, width) / saved
@@ -145,9 +156,9 @@ class Scan:
         if self.dense:
             lists = shortlists(quantiser, self.outliers, k, 1, max(k, LANES))
             queries = numbers, quantiser.as_queries(points), slacks
-            scratch = aligned((len(self.panels), TILE, LANES), np.int32), np.empty(TILE, np.int32)
+            keys = aligned((len(self.panels), TILE, LANES), np.int32)
             table = self.panels, self.rows
-            return bool(request.run(dense.scan, lists, *queries, *table, most, *scratch))
+            return bool(request.run(dense.scan, lists, *queries, *table, most, keys))
 
         slots = len(numbers) + -len(numbers) % LANES
         lists = shortlists(quantiser, self.outliers, k, slots, max(k, 4))
@@ -161,9 +172,15 @@ class Scan:
         else:
             located = self.pivots.locate(points, k)
             sketches = Sketches(0.0, self.sketch_panels, points, slacks, lists.radii, lists.limits)
-        block = Block(numbers, quantiser.as_queries(points), slacks, *located)
+        block = Block(
+            np.arange(slots, dtype=np.int32),
+            numbers,
+            quantiser.as_queries(points),
+            slacks,
+            *located,
+        )
         table = self.panels, self.rows
-        scratch = aligned((TILE, LANES), np.int32), np.empty(len(numbers) + TILE, np.int32)
+        scratch = aligned((TILE, LANES), np.int32), np.empty(slots + LANES, np.int32)
         bounds = sketches, self.pivots.segments
         return bool(request.run(_scan, lists, block, *bounds, *table, most, *scratch))
 
@@ -190,7 +207,7 @@ def _scan(
     for at_home in (True, False):  # the nearest groups first, so that limits fall early
         for panel in range(len(panels)):
             count = _unpruned(sketches.radii, block, segments, panel, at_home, at(slots, 0))
-            # One loop serves sketches and then points, since `tile_keys` is slow to compile.
+            # One loop serves sketches and then points, since `tile_hits` is slow to compile.
             for step in range(0 if sketches.gain else 1, 2):
                 lanes = at(panels, panel) if step else at(sketches.panels, panel)
                 points = at(block.points, 0) if step else at(sketches.points, 0)
@@ -199,7 +216,7 @@ def _scan(
                 passed = 0
                 for first in range(0, count, TILE):
                     tile = at(slots, first)
-                    hits = tile_keys(out, lanes, points, tile, width, lists.p, lists.bytes, limits)
+                    hits = tile_hits(out, lanes, points, tile, width, lists.p, lists.bytes, limits)
                     if count - first < TILE:
                         hits &= (1 << count - first) - 1
                     while hits:
@@ -242,9 +259,9 @@ def _unpruned(
             home |= within_radii(distances, at(block.homes, part * LANES), np.float32(0))
             near |= within_radii(distances, at(radii, part * LANES), segments.extents[segment])
         chosen = near & (home if at_home else ~home)
-        while chosen:
-            slots[count] = part * LANES + lowest_bit(chosen)
-            count, chosen = count + 1, chosen & (chosen - 1)
+        if chosen:
+            compress(at(slots, count), at(block.slots, part * LANES), chosen)
+            count += bit_count(chosen)
     for i in range(TILE - 1):
         slots[count + i] = 0
     return count

@@ -18,14 +18,15 @@ from knnlab.plugins.plugin import Step
 from knnlab.search.machine.keys import BYTES
 from knnlab.search.machine.table import Table
 from knnlab.search.methods import dense, scan, tree
+from knnlab.search.methods.forecast import ByteForecast
 from knnlab.search.methods.plain import pair_cost
-from knnlab.search.methods.quantiser import byte_blur
+from knnlab.search.methods.quantiser import Quantiser
 from knnlab.search.methods.shortlist import settling_cost
 from knnlab.search.methods.top_k import Request
 
 NARROW = 6  # up to this many columns, a tree prunes well whatever the rows
 BYTES_WORK = 5e6  # cycles of keys, below which judging bytes costs more than they save
-WIDE = 48  # from this many on, bytes save enough to be considered
+WIDE = 12  # from this many on, bytes save enough to be considered
 
 
 @dataclass
@@ -41,12 +42,12 @@ class Selector:
     def __init__(self, reference: Table, distance: Step, p: float) -> None:
         self.reference, self.distance, self.p = reference, distance, p
         dtypes: list[Any] = [None]
-        if p == 2 and BYTES and reference.shape[1] >= WIDE:
+        if p in (1, 2) and BYTES and reference.shape[1] >= WIDE:
             dtypes.append(np.int8)
-        if p == 2:
+        if p in (1, 2):
             dtypes.append(np.int16)
         self.options = [Option(dtype) for dtype in (*dtypes, np.float32)]
-        self.blur: float | None = None
+        self.forecast: ByteForecast | None = None
         self._locks: dict[int, threading.Lock] = {}  # by process: a fork may copy a held lock
 
     @property
@@ -76,14 +77,17 @@ class Selector:
         return numbers
 
     def _build(self, option: Option, demand: float) -> tree.Tree | scan.Scan:
-        if option.dtype:
-            return scan.Scan(self.reference, self.distance, self.p, option.dtype, demand)
-        return tree.Tree(self.reference, self.distance, self.p)
+        if option.dtype is None:
+            return tree.Tree(self.reference, self.distance, self.p)
+        if option.dtype == np.int8 and self.forecast:
+            return scan.Scan(self.reference, self.forecast.quantiser, demand)
+        quantiser = Quantiser(self.reference, self.distance, self.p, option.dtype)
+        return scan.Scan(self.reference, quantiser, demand)
 
     def _terms(self, option: Option, k: int, demand: float) -> tuple[float, float]:
         """How many queries repay building this method, and the cycles that one may cost on it."""
         size, width = self.reference.shape
-        keys, settling = scan.keys_cost(size, width, self.p == 2), settling_cost(width, k)
+        keys, settling = scan.keys_cost(size, width, self.p in (1, 2)), settling_cost(width, k)
         if option.dtype is None:
             building = tree.build_cost(size, width)
             if dense.suits(size, 4 * width):  # a tree beats that scan only in very few columns
@@ -99,8 +103,7 @@ class Selector:
         if option.dtype == np.int8:
             if demand * keys < BYTES_WORK:
                 return math.inf, 0
-            if self.blur is None:
-                self.blur = byte_blur(self.reference, self.distance)
-            surplus = k * math.expm1(min(self.blur, 20)) * pair_cost(width)
-            return (repaid if surplus < keys / 4 else math.inf), keys / 3 + 2 * settling
+            self.forecast = self.forecast or ByteForecast(self.reference, self.distance, self.p)
+            saved, spent = self.forecast.cycles(k)
+            return (repaid if spent < saved else math.inf), 2 * (saved + settling)
         return repaid, (keys + 4 * settling if option.dtype == np.int16 else math.inf)

@@ -18,6 +18,7 @@ from knnlab.search.machine.lanes import (
     aligned,
     at,
     bit_count,
+    compress,
     greatest,
     least,
     least_with,
@@ -28,6 +29,7 @@ from knnlab.search.methods.plain import pair_cost
 from knnlab.search.methods.quantiser import Quantiser
 from knnlab.search.methods.top_k import TopK, consider
 
+FEW = 3  # rows, which are appended one by one
 HALVINGS = 18  # of the range that holds the k-th key; equal keys would make it go on
 
 
@@ -112,6 +114,10 @@ def finish(top: TopK, lists: Shortlists, query: int, slot: int) -> None:
 @inline
 def _append(lists: Shortlists, slot: int, count: int, keys: Any, rows: Any, chosen: int) -> int:
     to_keys, to_rows = at(lists.keys, slot), at(lists.rows, slot)
+    if bit_count(chosen) > FEW:
+        compress(at(to_keys, count), keys, chosen)
+        compress(at(to_rows, count), rows, chosen)
+        return count + bit_count(chosen)  # type: ignore[no-any-return]
     while chosen:
         lane = lowest_bit(chosen)
         to_keys[count], to_rows[count] = keys[lane], rows[lane]

@@ -14,7 +14,7 @@ from knnlab.search.machine.loops import Source, call_loop
 from knnlab.search.machine.table import Table
 from knnlab.search.machine.threads import interruptible
 
-RUN = 80  # up to here, counting each pair's rank in vectors beats merging
+RUN = 128  # up to here, counting each pair's rank in vectors beats merging
 MEASURED = 2  # where `trace` counts the rows measured, after the pair that the loop is at
 
 
@@ -28,8 +28,9 @@ class TopK(NamedTuple):
     rows: Array
     held: Array  # how many of the k are filled
     done: Array
-    new_distances: Array  # scratch, (3, room)
+    new_distances: Array  # scratch, (2, room)
     new_rows: Array
+    ranks: Array  # scratch, (3, RUN + RANKED)
     trace: Array
 
 
@@ -51,11 +52,12 @@ class Request:
         """Call `kernel(top, *arguments)`, and blame the distance for what fails in it."""
         widened_rows = LANES + 1 if self.distance.plugin.block else 1
         scratch = np.empty(widened_rows * self.queries.shape[1] + LINE)
-        room, trace = (3, max(1024, 2 * self.k) + RANKED), np.zeros(3, np.int64)
+        room, trace = (2, max(1024, 2 * self.k) + RANKED), np.zeros(3, np.int64)
 
         def call() -> Any:  # it holds the memory behind the addresses, even after Ctrl-C
             source = Source(*self._table, (scratch.ctypes.data + LINE) & -LINE)
-            top = TopK(source, *self._shared, np.empty(room), np.empty(room, np.int64), trace)
+            new = np.empty(room), np.empty(room, np.int64), np.empty((3, RUN + RANKED), np.int32)
+            top = TopK(source, *self._shared, *new, trace)
             try:
                 return kernel(top, *arguments)
             except Exception as error:
@@ -109,21 +111,21 @@ def consider(top: TopK, query: int, candidates: Any, count: int) -> None:
         if new == 1 and k == 1:  # the commonest case of all needs no sorting
             distances[0], rows[0], top.held[query] = spare_distances[0], spare_rows[0], 1
         elif new:
-            _sort(new_distances, new_rows, spare_distances, spare_rows, new, at(top.new_rows, 2))
+            _sort(new_distances, new_rows, spare_distances, spare_rows, new, top.ranks)
             top.held[query] = merge(distances, rows, held, new_distances, new_rows, new, k)
         candidates, count = at(candidates, taken), count - taken
 
 
 @inline
 def _sort(
-    distances: Any, rows: Any, from_distances: Any, from_rows: Any, count: int, ranks: Any
+    distances: Any, rows: Any, from_distances: Any, from_rows: Any, count: int, scratch: Array
 ) -> None:
     """Sort pairs into (distances, rows), spoiling the originals."""
+    ranks = at(scratch, 0)
     for start in range(0, count, RUN):
         size = count - start if count - start < RUN else RUN
         run, run_rows = at(from_distances, start), at(from_rows, start)
-        for first in range(0, size, RANKED):
-            rank(ranks, run, run_rows, first, size)
+        _rank_pairs(ranks, run, run_rows, size, at(scratch, 1))
         for i in range(size):
             distances[start + ranks[i]], rows[start + ranks[i]] = run[i], run_rows[i]
     size = RUN
@@ -136,6 +138,24 @@ def _sort(
             left, left_rows = at(distances, start), at(rows, start)
             merge(left, left_rows, size, from_distances, from_rows, right, size + right)
         size *= 2
+
+
+@inline
+def _rank_pairs(ranks: Any, distances: Any, rows: Any, count: int, keys: Any) -> None:
+    """Fill `ranks` with each pair's place in order. `keys` is scratch."""
+    rank(ranks, distances, count)
+    total = 0
+    for i in range(count):
+        total += ranks[i]
+    if total == count * (count - 1) // 2:  # equal distances would share the lower rank
+        return
+    by_row = at(keys, RUN + RANKED)
+    for i in range(count):
+        keys[i] = rows[i]
+    rank(by_row, keys, count)
+    for i in range(count):
+        keys[i] = ranks[i] * RUN + by_row[i]
+    rank(ranks, keys, count)
 
 
 @routine

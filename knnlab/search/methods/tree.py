@@ -23,7 +23,7 @@ from knnlab.search.machine.lanes import (
     lowest_bit,
     within,
 )
-from knnlab.search.machine.panels import packed
+from knnlab.search.machine.panels import packed, readable_by_panel
 from knnlab.search.machine.table import Table
 from knnlab.search.machine.threads import BRIEF, LONG, spread
 from knnlab.search.methods.partition import group, partition
@@ -81,7 +81,7 @@ class Tree:
         blurred = np.flatnonzero((high - low).max(axis=1) < 8 * errors[first])
         blurred = (reference[first[blurred]] != reference[last[blurred]]).any(axis=1)
 
-        self.nodes = Nodes(leaves, starts, rows, *self._levels(low, high, cuts))
+        self.nodes = Nodes(leaves, starts, readable_by_panel(rows), *self._levels(low, high, cuts))
         return bool(blurred.sum() < 0.05 * len(leaves))
 
     def _levels(self, low: Array, high: Array, cuts: Array) -> tuple[Array, Array, Array, int]:
