@@ -6,7 +6,6 @@ MAX_COLUMNS = 100_000
 MAX_VALUES = 1_000_000_000
 _SMALL = 5_000_000  # cells, up to which a table may be as empty as it likes
 _EMPTIEST = 50  # cells for each value, beyond that
-_BYTES_PER_VALUE = 8
 
 
 class TooLarge(Exception):
@@ -18,13 +17,13 @@ def check_width(columns: int) -> None:
         raise TooLarge(f"has {columns:,} columns. The limit is {MAX_COLUMNS:,}.")
 
 
-def check_values(values: int) -> None:
+def check_values(values: int, bytes_each: int = 8) -> None:
     """Refuse a table that is past the limit, or that this process could not hold."""
     if values <= _SMALL:
         return
     if values > MAX_VALUES:
         limit = f"The limit is {MAX_VALUES:,}"
-    elif values * _BYTES_PER_VALUE > (memory := _memory()):
+    elif values * bytes_each > (memory := _memory()):
         limit = f"They do not fit in {memory / 2**30:.1f} GiB of memory"
     else:
         return

@@ -22,6 +22,9 @@ from knnlab.plugins import options
 from knnlab.plugins.plugin import Plugin, Step
 from knnlab.plugins.registry import Registry
 
+# About what a value takes while it is read and typed, by what holds it.
+_BYTES_IN_ARROW, _BYTES_IN_LIST = 24, 100
+
 
 def load_table(
     source: Any, registry: Registry, loader: Step | None = None, trained: Layout | None = None
@@ -135,7 +138,9 @@ def _joined(loader: Step, loaded: Iterator[Cells]) -> Cells:
         for part in loaded:
             parts.append(part)
             values += _count_values(part.table)
-            check_values(values)
+            check_values(
+                values, _BYTES_IN_LIST if isinstance(part.table, list) else _BYTES_IN_ARROW
+            )
         if len(parts) == 1:
             return first
         tables = [part.table for part in parts]
@@ -156,10 +161,9 @@ def _joined(loader: Step, loaded: Iterator[Cells]) -> Cells:
 
 
 def _count_values(table: Any) -> int:
-    """The cells of a part, and as many again for its rows' lines and offsets."""
     if isinstance(table, list):
-        return 2 * sum(map(len, table))
-    return 2 * int(np.prod(getattr(table, "shape", 0)))
+        return sum(len(row) or 1 for row in table)
+    return int(np.prod(getattr(table, "shape", 0)))
 
 
 def _unpacked(loader: Step, cells: Cells) -> Grid:

@@ -32,12 +32,15 @@ class Filler:
         """The whole records, and the lines from any quote that is still open."""
         comments = self._comments(lines)
         records, unclosed = lines.joined(comments)
-        comments = np.isin(records.lines, lines.lines[comments])
+        comments = comments[records.lines - lines.lines[:1]]
         if self.comment is None:
             self._count(_COMMENTS, records, comments)
-        self.set_aside = np.intersect1d(self.set_aside, records.lines[comments]).tolist()
+        if self.set_aside:  # but not those inside a quoted cell
+            self.set_aside = np.intersect1d(self.set_aside, records.lines[comments]).tolist()
         separator = re.escape(records.separator)
-        empty = records.matching(rf'^(?:[{_SPACE}]|{separator}|"")*$', records.unusual())
+        empty = records.matching(
+            rf'^(?:[{_SPACE}]|{separator}|"")*$', records.unusual() & ~comments
+        )
         blank = records.sizes() == 1
         doubtful = records.matching(f"[^{_SPACE}]", empty)
         unwanted = comments | empty | blank

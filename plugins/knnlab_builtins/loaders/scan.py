@@ -66,8 +66,14 @@ class Scan:
         """Each block's whole records. A quoted cell that a block cuts goes with the next one."""
         stated, skip = self.separator, self.skip or 0
         line, rest = 1, b""
+        quote, separator = "", ","
         for block in blocks:
             data = rest + block
+            if len(rest) > MAX_LINE:
+                break
+            if rest and quote.encode() not in block:  # the quoted cell goes on
+                rest = data
+                continue
             if data.isspace():
                 line += data.count(b"\n")
                 continue
@@ -81,8 +87,6 @@ class Scan:
             records, unclosed = filler.remove(replace(lines, separator=separator, quote=used))
             rest = unclosed.data().to_pybytes() if len(unclosed) else b""
             line -= len(unclosed)
-            if len(rest) > MAX_LINE:
-                break
             if len(records):
                 yield records
         if rest:

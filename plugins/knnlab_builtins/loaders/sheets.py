@@ -33,8 +33,9 @@ def xlsx(
         filled = {name: _rows(path, book, name, path.suffix.lower() != ".ods") for name in sheets}
     except calamine.CalamineError as error:
         raise no_workbook(path, error) from None
-    largest = max(filled, key=lambda name: sum(map(_count_values, filled[name].values())))
-    if sum(map(bool, filled.values())) > 1:
+    largest, *others = [name for name in sheets if filled[name]] or sheets[:1]
+    if others:
+        largest = max(filled, key=lambda name: _count_values(filled[name]))
         notice(
             f"{path.name}: read its largest sheet, {largest!r}. "
             "The loader option `sheet` chooses another."
@@ -89,8 +90,8 @@ def _rows(path: Path, book: Any, name: str, merges: bool) -> dict[int, list[Any]
     check_area(path, sheet.height, sheet.width)
     first_row, first_column = sheet.start
     grid = enumerate(sheet.to_python(preserve_errors=True), first_row)
-    rows = {index: list(map(value, row)) for index, row in grid if row.count("") < len(row)}
-    rows = {index: row for index, row in rows.items() if _count_values(row)}
+    rows = {index: list(map(value, row)) for index, row in grid if _has_other_than("", row)}
+    rows = {index: row for index, row in rows.items() if _has_other_than(None, row)}
     indices = list(rows)
     for (top, left), (bottom, right) in sheet.merged_cell_ranges if merges else ():
         column = left - first_column
@@ -100,5 +101,9 @@ def _rows(path: Path, book: Any, name: str, merges: bool) -> dict[int, list[Any]
     return rows
 
 
-def _count_values(row: list[Any]) -> int:
-    return len(row) - row.count(None)
+def _has_other_than(empty: str | None, row: list[Any]) -> bool:
+    return any(row) or row.count(empty) < len(row)
+
+
+def _count_values(rows: dict[int, list[Any]]) -> int:
+    return sum(len(row) - row.count(None) for row in rows.values())
