@@ -83,7 +83,7 @@ def from_format_1(manifest: Plain, arrays: Arrays) -> Dataset:
             notation = replace(notation, unit="%", percent_as_fraction=True)
         columns.append({**old, "notation": asdict(notation)})
     layout = {key: columns[0][key] for key in ("width", "separator")}
-    lacking = {"units": [], "last_columns": [], "positive": None}
+    lacking: Plain = {"units": [], "last_columns": [], "positive": None}
     dataset = from_stored({**manifest, **layout, **lacking, "columns": columns}, arrays)
     return replace(dataset, positive=rarer_class(dataset.target))
 

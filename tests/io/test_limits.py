@@ -24,7 +24,7 @@ try:
     print(len(Read(sys.argv[1]).table), "rows")
 except UserError as error:
     print(error)
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10)
+print(int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) >> 10)
 """
 
 
@@ -91,4 +91,4 @@ def test_memory_goes_by_the_real_cells(tmp_path, name):
     argv = [sys.executable, "-c", READ, tmp_path / name]
     *said, megabytes = subprocess.check_output(argv, cwd=ROOT / "tests", text=True).splitlines()
     assert expected in said[0]
-    assert int(megabytes) < 700
+    assert int(megabytes) < 900

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -31,7 +31,8 @@ class Scan:
     def parts(self, blocks: Iterable[bytes]) -> Iterator[Cells]:
         """The table's rows. Each block is cut into cells while the next one is scanned."""
         filler = Filler(self.comment)
-        first, from_r, parsing = None, False, None
+        first, from_r = None, False
+        parsing: Future[Cells] | None = None
         with ThreadPoolExecutor(1) as parser:
             for records in self._records(blocks, filler):
                 set_aside = filler.set_aside
@@ -39,12 +40,10 @@ class Scan:
                     records, titles = self._from_header(records)
                     first, from_r = records[:1], dialect.is_from_r(records)
                     filler.width, set_aside = first.widths()[0], titles + set_aside
-                parsed, parsing = (
-                    parsing,
-                    parser.submit(self._cells, records, first, from_r, set_aside),
-                )
-                if parsed:
-                    yield parsed.result()
+                previous = parsing
+                parsing = parser.submit(self._cells, records, first, from_r, set_aside)
+                if previous:
+                    yield previous.result()
             filler.report()
             if parsing is None:
                 raise UserError(f"{self.name} is empty.")
