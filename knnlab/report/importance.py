@@ -23,12 +23,16 @@ def importance_table(importance: Importance | None, scorer: str) -> Table | None
             name = name._replace(aside=f"and {count(len(others), 'other')}", hint=listed)
         loss = Cell(show(importance.losses[i]), "number", plus_minus(show, importance.errors[i]))
         share = losses[i] / losses.max() if losses[i] > 0 else 0
-        rows.append(Row([name, loss, bar(share)], "group" if others else ""))
+        is_clear = losses[i] > 2 * importance.errors[i]
+        rows.append(Row([name, loss, bar(share)], "" if is_clear else "unclear"))
     caption = (
         f"How much worse {scorer} gets on {count(importance.rows, 'held-out row')} when a column’s "
-        "cells are taken from other rows at random, ± one standard error. Columns that say the "
-        "same can stand in for each other, and then each seems to matter less."
+        "cells are taken from other rows at random, ± one standard error. A grey bar may be "
+        "luck. Columns that say the same can stand in for each other, and then each seems to "
+        "matter less."
     )
     if is_group.any():
-        caption += " To save time, those least related to the target were shuffled in groups."
+        caption += (
+            " To save time, those least related to the target were shuffled in groups, listed last."
+        )
     return Table([Cell("column"), *numbers(f"{scorer} worse by"), Cell()], rows, caption, "bars")

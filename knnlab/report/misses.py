@@ -6,6 +6,7 @@ An id counts as a cell, since a person's name beside a salary is what must not b
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -36,27 +37,28 @@ class Misses:
     """Writes all the misses with the same names, columns and decimals."""
 
     def __init__(self, result: Result, inspection: Inspection) -> None:
-        self._held, self._train = result.held_out, result.plan.train
+        held, train = result.held_out, result.plan.train
         self._misses = inspection.misses or []
         self._shows_cells = result.plan.spec.report.rows
-        self._columns = _most_important(self._train, inspection) if self._shows_cells else []
-        self._names = name_cells(column.name for column in self._train.columns)
-        self._classes = short_names(self._held.data.labels)
+        places = _most_important(train, inspection) if self._shows_cells else []
+        self._predicted, self._feature_count = held.predicted, len(train.features)
+        self._held, self._train = _narrowed(held.data, places), _narrowed(train, places)
+        self._names = name_cells(column.name for column in train.columns)
+        self._classes = short_names(held.data.labels)
 
     def shown(self) -> list[ShownMiss]:
         if not self._misses:
             return []
-        held, at = self._held, [miss.position for miss in self._misses]
-        amount = figures(held.predicted[at] - held.data.targets[at])
+        at = [miss.position for miss in self._misses]
+        amount = figures(self._predicted[at] - self._held.targets[at])
         distance = figures(np.concatenate([miss.distances for miss in self._misses]), digits=3)
         return [self._shown(miss, amount, distance) for miss in self._misses]
 
     def _shown(
         self, miss: Miss, amount: Callable[[float], str], distance: Callable[[float], str]
     ) -> ShownMiss:
-        held, train = self._held, self._train
-        own, near = held.data.take(np.array([miss.position])), train.take(miss.neighbours)
-        predicted = held.predicted[[miss.position]]
+        own, near = self._held.take(np.array([miss.position])), self._train.take(miss.neighbours)
+        predicted = self._predicted[[miss.position]]
         [name], [actual] = self._row_names(own), self._targets(own.targets, amount)
         if not own.labels:
             remark = f"off by {amount(abs(predicted[0] - own.targets[0]))}"
@@ -70,7 +72,7 @@ class Misses:
         columns = [
             [Cell(text, "name") for text in ("row", name, *self._row_names(near))],
             [
-                self._names[train.target.name]._replace(style=style),
+                self._names[near.target.name]._replace(style=style),
                 *(Cell(text, style) for text in (actual, *self._targets(near.targets, amount))),
             ],
         ]
@@ -79,9 +81,9 @@ class Misses:
         if not np.isnan(miss.weights).all():
             columns.append(numbers("weight", "", *map(_weight, miss.weights)))
         columns.append(numbers("distance", "", *map(distance, miss.distances)))
-        for index in self._columns:
-            cells = _cells(own.features[index]) + _cells(near.features[index])
-            heading = self._names[train.features[index].name]._replace(style=cells[0].style)
+        for ours, theirs in zip(own.features, near.features, strict=True):
+            cells = _cells(ours) + _cells(theirs)
+            heading = self._names[theirs.name]._replace(style=cells[0].style)
             columns.append([heading, *cells])
 
         head, first, *others = zip(*columns, strict=True)
@@ -123,7 +125,7 @@ class Misses:
         return [name if given is None else str(given) for name, given in pairs]
 
     def _targets(self, values: Array, amount: Callable[[float], str]) -> list[str]:
-        target = self._held.data.target
+        target = self._held.target
         if target.kind == "number":
             return [amount(value) for value in values]
         if target.kind == "date":
@@ -135,9 +137,8 @@ class Misses:
         if (listed := len(miss.neighbours)) < miss.neighbour_count:
             which = "nearest" if np.isnan(miss.weights).all() else "heaviest"
             sentences.append(f"The {listed} {which} of its {miss.neighbour_count:,} neighbours.")
-        if 0 < len(self._columns) < len(self._train.features):
-            columns = count(len(self._train.features), "column")
-            sentences.append(f"The {len(self._columns)} most important of {columns}.")
+        if 0 < (shown := len(self._train.features)) < self._feature_count:
+            sentences.append(f"The {shown} most important of {self._feature_count:,} columns.")
         return " ".join(sentences)
 
 
@@ -149,6 +150,11 @@ def _most_important(train: Dataset, inspection: Inspection) -> list[int]:
         losses = {group[0]: loss for group, loss in pairs if len(group) == 1}
     ranks = [-losses.get(column.name, -math.inf) for column in train.features]
     return [int(place) for place in np.argsort(ranks, kind="stable")[:_COLUMNS]]
+
+
+def _narrowed(data: Dataset, places: list[int]) -> Dataset:
+    """The same rows, with only the features that may be shown."""
+    return replace(data, features=[data.features[place] for place in places])
 
 
 def _cells(column: Column) -> list[Cell]:

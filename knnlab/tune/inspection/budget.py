@@ -5,7 +5,7 @@ The budget comes from the sweep's size and never from a clock, so a spec always 
 
 from knnlab.tune.result import Result
 
-_SHARE = 0.08  # of the sweep's searching, which each measurement may do again
+_SHARE = 0.05  # of the sweep's searching, which each measurement may do again
 _SPARE_MICROSECONDS = 60_000  # of one core, which a measurement may take after any sweep
 MOST_CELLS = 1 << 23  # queries × encoded columns in one measurement
 

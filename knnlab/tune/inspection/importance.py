@@ -1,7 +1,9 @@
 """Permutation importance: how much the winner's held-out score owes to each feature."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +18,9 @@ from knnlab.tune.score import score
 _ENOUGH_ROWS = 60  # to score a column on. Below this, columns are shuffled in groups.
 _FEWEST_ROWS, _MOST_ROWS = 30, 2000
 _FEWEST_GROUPS, _MOST_GROUPS = 8, 100
+_SCREENED_ROWS = 500  # on which to guess the features that deserve to be measured alone
 _LEVELS = 32  # at most, of a feature or the target, when screening features
-_BLOCKS = 10  # parts of the sample, whose spread gives a standard error
+_BLOCKS = 10  # parts of the sample, which give a standard error
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,17 +50,19 @@ def permutation_importance(result: Result, budget: int) -> Importance | None:
         answers = model.answer(rows, plan.scorers[plan.scorer].plugin.probabilities)
         parts.append(_by_group(answers.values, answers.probabilities, len(positions)))
         sampled.append(positions)
-    if not parts:
+    if sum(map(len, sampled)) < 2:
         return None
     truth = data.targets[np.concatenate(sampled)]
-    blocks = np.clip(len(truth) // 20, 2, _BLOCKS)
-    slices = [slice(None), *(slice(start, None, blocks) for start in range(blocks))]
+    # The jackknife: score all the rows, and then all but each block in turn.
+    count = min(_BLOCKS, len(truth))
+    blocks = np.arange(len(truth)) % count
+    subsets: list[Any] = [slice(None), *(blocks != block for block in range(count))]
     choosing = replace(plan.alone(), scorers={plan.scorer: plan.scorers[plan.scorer]})
-    scores = score(choosing, data, truth, Predictions.join(parts, axis=1), slices)[:, 0]
+    scores = score(choosing, data, truth, Predictions.join(parts, axis=1), subsets)[:, 0]
     losses = plan.sign * (scores[:, :1] - scores[:, 1:])
     if np.isnan(losses[0]).all():
         return None
-    errors = losses[1:].std(axis=0, ddof=1) / np.sqrt(blocks)
+    errors = losses[1:].std(axis=0) * np.sqrt(count - 1)
     names = [[data.features[index].name for index in group] for group in groups]
     return Importance(names, losses[0], errors, len(truth))
 
@@ -78,27 +83,29 @@ def _association(train: Dataset) -> Array:
 
     It is infinite for text and vectors, which bring many columns each.
     """
-    rows = slice(_MOST_ROWS // 2)
-    targets, found = _binned(train.target.take(rows)), []
-    for column in train.features:
-        if column.kind in ("text", "vector"):
-            found.append(np.inf)
-            continue
-        pairs = _binned(column.take(rows)) * _LEVELS + targets
-        counts = np.bincount(pairs, minlength=_LEVELS**2).reshape(_LEVELS, _LEVELS)
-        counts = counts[counts.any(axis=1)][:, counts.any(axis=0)]
-        by_chance = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(targets)
-        freedom = (counts.shape[0] - 1) * (counts.shape[1] - 1)
-        found.append((np.square(counts - by_chance) / by_chance).sum() - freedom)
-    return np.array(found)
+    targets = _binned(train.target)
+    codes = np.array([_binned(column) for column in train.features])
+    shape = len(codes), codes.max() + 1, targets.max() + 1
+    cells = np.ravel_multi_index((np.arange(len(codes))[:, None], codes, targets), shape)
+    counts = np.bincount(cells.ravel(), minlength=math.prod(shape)).reshape(shape)
+    by_code, by_target = counts.sum(axis=2), counts[0].sum(axis=0)
+    by_chance = by_code[:, :, None] * by_target / len(targets)
+    with np.errstate(invalid="ignore"):
+        statistics = np.nansum(np.square(counts - by_chance) / by_chance, axis=(1, 2))
+    freedom = (np.count_nonzero(by_code, axis=1) - 1) * (np.count_nonzero(by_target) - 1)
+    is_block = [column.kind in ("text", "vector") for column in train.features]
+    return np.where(is_block, np.inf, statistics - freedom)
 
 
 def _binned(column: Column) -> Array:
-    """Codes below `_LEVELS`: a category's own, or the fifth that a number lies in."""
+    """For the first rows, codes below `_LEVELS`: a category's own, or a number's fifth."""
+    if column.kind == "vector":
+        return np.zeros(min(len(column.values), _SCREENED_ROWS), int)
+    values = column.values[:_SCREENED_ROWS]
     if column.coded:
-        return np.asarray(column.values % _LEVELS)
-    fifths = np.sort(column.values)[np.arange(1, 5) * len(column.values) // 5]
-    return np.asarray(np.searchsorted(fifths, column.values))
+        return np.asarray(values % _LEVELS)
+    step = -(-len(values) // 5)
+    return np.asarray(np.sort(values)[step::step].searchsorted(values))
 
 
 def _sample_by_fold(

@@ -10,8 +10,7 @@ from knnlab.pipeline.fold_cache import refits_each_row
 from knnlab.tune.inspection.budget import MOST_CELLS
 from knnlab.tune.result import Result
 
-_PROBABILITY_ROWS = 1000  # the least that are searched again for their probabilities
-_REFITTED_ROWS = 100  # or this many, where leave-one-out fits again for each
+_FEWEST_ROWS, _MOST_ROWS = 100, 5000  # of a sample that is searched again
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +32,11 @@ def held_out_probabilities(result: Result, wrong: Array, budget: int) -> tuple[P
         asked, probabilities = np.arange(len(order)), held.probabilities
         sample, kth = asked, np.zeros(len(asked))
     else:
-        size = min(max(budget, _PROBABILITY_ROWS), MOST_CELLS // len(held.data.labels))
         if plan.folds[0].leaves_out and refits_each_row(plan.train, result.recipe.lead.config):
-            size = _REFITTED_ROWS
-        sample, wrong = order[:size], order[np.isin(order, wrong)][: 2 * size]
+            budget = 0  # each row would cost a fit
+        budget = max(min(budget, MOST_CELLS // len(held.data.labels)), _FEWEST_ROWS)
+        sample = order[: np.clip(budget // 2, _FEWEST_ROWS, _MOST_ROWS)]
+        wrong = order[np.isin(order, wrong)][:budget]
         asked = np.union1d(sample, wrong)
         probabilities, kth = _ask_again(result, asked)
 
