@@ -1,13 +1,15 @@
-"""Time a small tracked `knnlab run`, as a whole process, against MLflow's own share of it.
+"""Time what tracking adds to whole processes.
 
-    python benchmarks/startup.py [warm] [new] [wide] [first]
+    python benchmarks/startup.py [warm] [new] [wide] [first] [predict] [vectors]
 
-The peer only imports MLflow and logs the same runs' metrics, params and tags, one batch each.
-It logs no model, report or other file.
+For the first three, the peer only imports MLflow and logs the same runs' metrics, params and tags,
+one batch each. It logs no model, report or other file. For `predict`, the peer is a script that
+unpickles a scikit-learn pipeline. `vectors` compares a tracked run with an untracked one.
 """
 
 import json
 import os
+import pickle
 import subprocess
 import sys
 import time
@@ -39,6 +41,24 @@ for run in json.load(open("runs.json")):
     params = [Param(*pair) for pair in run["params"].items()]
     client.log_batch(run_id, metrics, params, [RunTag(*pair) for pair in run["tags"].items()])
     client.set_terminated(run_id)
+"""
+PREDICTING_PEER = """
+import pickle, pandas
+
+rows = pandas.read_csv("table.csv")
+with open("peer.pickle", "rb") as file:
+    rows["prediction"] = pickle.load(file).predict(rows.drop(columns="y"))
+rows.to_csv("peer.csv", index=False)
+"""
+VECTORS = """
+data:
+  path: {embedding: x.npy, label: y.npy}
+  test: {embedding: x_test.npy, label: y_test.npy}
+  target: label
+  task: classification
+distance: cosine
+split: none
+k: [1, 10, 20, 100, 200]
 """
 KNNLAB = ["-m", "knnlab", "run", "spec.yaml"]
 
@@ -103,15 +123,61 @@ def first_run():
     return f"first {first:.2f} s, warm {min(warm):.2f} s", first / min(warm)
 
 
+def predicting():
+    import pandas as pd
+    from sklearn.neighbors import KNeighborsRegressor
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import MinMaxScaler
+
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        prepare(folder, SPEC)
+        seconds(KNNLAB, folder)  # the store's last write is then knnlab's, as it usually is
+        rows = pd.read_csv(folder / "table.csv")
+        pipeline = make_pipeline(MinMaxScaler(), KNeighborsRegressor())
+        pipeline.fit(rows.drop(columns="y"), rows["y"])
+        (folder / "peer.pickle").write_bytes(pickle.dumps(pipeline))
+        predict = ["-m", "knnlab", "predict", "spec.yaml", "table.csv", "-o", "ours.csv"]
+        ours, peer = alternating(folder, 5, predict, ["-c", PREDICTING_PEER])
+    return f"knnlab {ours:.2f} s, scikit-learn {peer:.2f} s", ours / peer
+
+
+def vectors():
+    """300,000 rows of 384 numbers in 77 classes, and 5,000 test rows."""
+    import numpy as np
+
+    random = np.random.default_rng(0)
+    centres = random.standard_normal((77, 384), np.float32)
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        for suffix, rows in ("", 300_000), ("_test", 5000):
+            labels = random.integers(77, size=rows)
+            np.save(folder / f"y{suffix}.npy", labels)
+            noise = random.standard_normal((rows, 384), np.float32)
+            np.save(folder / f"x{suffix}.npy", centres[labels] + noise)
+        (folder / "spec.yaml").write_text(VECTORS)
+        tracked, untracked = alternating(folder, 2, KNNLAB, [*KNNLAB, "--no-track"])
+    text = f"tracked {tracked:.2f} s, untracked {untracked:.2f} s, {tracked - untracked:.2f} s more"
+    return text, tracked / untracked
+
+
+def alternating(folder, rounds, *commands):
+    """The best time of each command."""
+    times = [[seconds(command, folder) for command in commands] for _ in range(rounds)]
+    return [min(own) for own in zip(*times, strict=True)]
+
+
 CASES = {  # name -> (measurement, the highest ratio allowed)
     "warm": (lambda: against_peer(SPEC, False, 4), 2),
     "new": (lambda: against_peer(SPEC, True, 3), 2),
     "wide": (lambda: against_peer(f"{SPEC}encode: {{numeric: [{ENCODERS}]}}", False, 1), None),
     "first": (first_run, 5),
+    "predict": (predicting, 1),
+    "vectors": (vectors, None),
 }
 
 if __name__ == "__main__":
     for case in sys.argv[1:] or CASES:
         measure, target = CASES[case]
         text, ratio = measure()
-        print(f"{case:6}{text}: {ratio:.2f}×" + (f" (at most {target}×)" if target else ""))
+        print(f"{case:8}{text}: {ratio:.2f}×" + (f" (at most {target}×)" if target else ""))

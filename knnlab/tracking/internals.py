@@ -33,6 +33,18 @@ _PATH_COLUMNS = [  # where MLflow keeps absolute paths
 ]
 _VIEW = "mlflow.sharedViewState."  # and a key: the experiment's tag that holds a saved view
 _LONGEST_VIEW = 5000  # characters that such a tag holds
+_BLANK_STATE = {  # which an older UI needs spelt out
+    "startTime": "ALL",
+    "lifecycleFilter": "Active",
+    "modelVersionFilter": "All Runs",
+    "datasetsFilter": [],
+    "runsExpanded": {},
+    "runsPinned": [],
+    "runsHidden": [],
+    "runsVisibilityMap": {},
+    "groupBy": None,
+    "groupsExpanded": {},
+}
 
 
 @dataclass(frozen=True)
@@ -145,7 +157,7 @@ def view_tag(key: str, view: View) -> tuple[str, str]:
         }
         if view.spec is not None:
             named["spec"] = view.spec
-        value = _json(state | named)  # an older UI reads the state bare, and a newer one by name
+        value = _json(_BLANK_STATE | state | named)  # an older UI reads the state bare
         if len(value) <= _LONGEST_VIEW or not columns:
             return _VIEW + key, value
         columns.popitem()
@@ -156,6 +168,15 @@ def leaderboards(experiment: Experiment) -> Iterator[tuple[str, str, int]]:
     for key, value in experiment.tags.items():
         if key.startswith(_VIEW) and '"spec":' in value and "spec" in (view := json.loads(value)):
             yield key.removeprefix(_VIEW), view["spec"], view["createdAt"]
+
+
+def view_as_query(experiment: Experiment, key: str) -> dict[str, str]:
+    """As much of a saved view as a page's address can hold: its filter and its order."""
+    if not (value := experiment.tags.get(_VIEW + key)):
+        return {}
+    state = json.loads(json.loads(value)["state"])
+    query = {name: state[name] for name in ("searchFilter", "orderByKey")}
+    return query | {"orderByAsc": _json(state["orderByAsc"])}
 
 
 def _view_state(view: View, columns: dict[str, int]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import math
 import platform
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import metadata
 from typing import Any
 
@@ -14,6 +14,7 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Metric
 
 from knnlab import __version__, shell
 from knnlab.model.recipe import Member
+from knnlab.report.privacy import error_without_cells
 from knnlab.tracking import tags
 from knnlab.tracking.names import cut, has_marks, safe_keys
 from knnlab.tracking.sweeps import Sweep, run_settings
@@ -58,6 +59,8 @@ class Layout:
         """The run of one configuration."""
         plan, index = self.plan, result.index
         config, candidate = plan.grid[index], None
+        if result.error and not plan.spec.report.rows:
+            result = replace(result, error=error_without_cells(result.error))
         alone: dict[str, Any] = {key: config.choices[key].written for key in plan.varying}
         if (at := chosen(plan, result)) is not None:
             alone["k"] = result.ks[at]

@@ -23,22 +23,28 @@ _SCORE_WIDTH = 90  # pixels
 class Pages:
     """The addresses of one experiment's pages, from the `#` on."""
 
+    store: Store
     experiment_id: str
     workspace: str | None = None
-    has_runs_tab: bool = True  # before MLflow 3.2, the runs are on the experiment's own page
+    version: tuple[int, int] | None = None  # of a server's MLflow
 
     @classmethod
     def of(cls, store: Store, experiment: Experiment) -> "Pages":
         if not store.address.is_server:
-            return cls(experiment.experiment_id)
+            return cls(store, experiment.experiment_id)
         with store.working():
             version = internals.server_version(store.address)
-        has_runs_tab = version is None or version >= (3, 2)
-        return cls(experiment.experiment_id, store.workspace_of(experiment), has_runs_tab)
+        return cls(store, experiment.experiment_id, store.workspace_of(experiment), version)
 
     def view(self, key: str, **more: str) -> str:
-        tab = "/runs" if self.has_runs_tab else ""
-        return self._page(tab, workflowType="machine_learning", viewStateShareKey=key, **more)
+        """The page of a saved view."""
+        if self.version and self.version < (3, 2):  # whose runs have no tab of their own
+            return self._page("", viewStateShareKey=key, **more)
+        if self.version and self.version < (3, 6):  # which may fail to find a view
+            with self.store.working() as client:
+                experiment = client.get_experiment(self.experiment_id)
+            return self._page("/runs", **internals.view_as_query(experiment, key), **more)
+        return self._page("/runs", workflowType="machine_learning", viewStateShareKey=key, **more)
 
     def file(self, run_id: str, path: str) -> str:
         return self._page(f"/runs/{run_id}/artifacts/{path}")

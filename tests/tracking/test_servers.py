@@ -132,12 +132,12 @@ def test_a_registry_apart_from_the_tracking_store(here, server, spec, monkeypatc
     assert list(knnlab.load("models:/other/1", server.url).predict("test.csv")) == expected
 
 
-@pytest.mark.parametrize(("version", "page"), [("3.1.4", ""), ("3.2.0", "/runs")])
+@pytest.mark.parametrize(("version", "page"), [("3.1.4", "?view"), ("3.2.0", "/runs?search")])
 def test_the_link_leads_to_where_that_version_shows_runs(proxy, spec, version, page):
     proxy.version = version
     link = knnlab.run(spec, tracking_uri=proxy.url).links["leaderboard"]
     number = client(proxy.url).get_experiment_by_name(spec.stem).experiment_id
-    assert link.startswith(f"{proxy.url}/#/experiments/{number}{page}?")
+    assert link.startswith(f"{proxy.url}/#/experiments/{number}{page}")
     assert "workspace" not in link
 
 
