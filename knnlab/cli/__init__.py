@@ -1,5 +1,6 @@
 """The `knnlab` command. Each subcommand imports what it needs when it runs, so help is instant."""
 
+import os
 import signal
 import sys
 from typing import Annotated
@@ -45,6 +46,8 @@ def _root(
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that runs are closed
+    # Arrow's allocator would reserve 1 GiB at once, all of which counts against `ulimit -d`.
+    os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "64MiB")
     terminal.prepare_streams()
     terminal.announce_compilation()
     try:

@@ -79,6 +79,9 @@ def _coded(words: list[str], codes: dict[str, int]) -> Array:
 
 def _written(cells: Any) -> tuple[list[str], Array]:
     """The different labels of a column, and each row's index among them."""
+    if isinstance(cells, np.ndarray) and cells.ndim == 1 and cells.dtype.kind in "iu":
+        numbers, rows = np.unique(cells, return_inverse=True)  # Arrow would import pandas for this
+        return list(map(str, numbers.tolist())), rows
     written, rows = distinct(as_text(cells))
     # Differences that nobody can see: how an accent is stored, no-break spaces, padding with NULs.
     plain = (unicodedata.normalize("NFC", word).replace("\xa0", " ") for word in written)
