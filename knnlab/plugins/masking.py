@@ -1,10 +1,11 @@
 """Keep plugins' passwords and keys out of everything that is stored, labelled or logged."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 MASK = "**********"  # as pydantic writes a SecretStr
+_SHORTEST = 5  # a shorter value, such as True, occurs in messages by chance
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _SECRETS = {"password", "passwd", "pwd", "passphrase", "secret", "credential", "credentials"}
 _SECRETS |= {"auth", "authorization", "apikey", "cookie"}
@@ -44,6 +45,19 @@ def is_masked(value: Any) -> bool:
         items = value.values() if isinstance(value, Mapping) else value
         return any(map(is_masked, items))
     return isinstance(value, str) and MASK in value
+
+
+def without_secrets(message: str, values: Iterable[Any]) -> str:
+    """A plugin's error message, without the text of these option values."""
+    for value in values:
+        if isinstance(value, Mapping | list):
+            items = value.values() if isinstance(value, Mapping) else value
+            message = without_secrets(message, items)
+            continue
+        text = value.get_secret_value() if hasattr(value, "get_secret_value") else value
+        if len(str(text)) >= _SHORTEST:
+            message = message.replace(str(text), MASK)
+    return message
 
 
 def variable_for(plugin: str, option: str) -> str:

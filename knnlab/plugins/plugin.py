@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from typing import Any, Literal
 
 from knnlab.errors import PluginError, UserError, crash
-from knnlab.plugins.masking import is_masked, variable_for
+from knnlab.plugins.masking import is_masked, variable_for, without_secrets
 from knnlab.plugins.source import Source
 
 Task = Literal["regression", "classification"]
@@ -105,6 +105,11 @@ class Step:
         plugin = self.plugin
         return repr((plugin.kind, plugin.name, plugin.use, plugin.origin, self.options))
 
+    @property
+    def _secrets(self) -> list[Any]:
+        """The true values of the options that `given` masks."""
+        return [self.options[option] for option, shown in self.given.items() if is_masked(shown)]
+
     @cached_property
     def _withheld(self) -> list[str]:
         """The options that were read back from storage without their secrets."""
@@ -138,7 +143,8 @@ class Step:
         except (UserError, PluginError, MemoryError):
             raise
         except (Exception, SystemExit) as error:
-            raise crash(str(self.plugin), error) from error
+            message = str(crash(str(self.plugin), error))
+            raise PluginError(without_secrets(message, self._secrets)) from error
 
     def trait(self, declared: Any) -> Any:
         """The value of a trait that may have been declared as a function of the options."""

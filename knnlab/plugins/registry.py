@@ -162,7 +162,7 @@ class Registry:
         named = [plugin for plugin in plugins if plugin.name == name]
         if not named:
             suitable = [p.name for p in plugins if use is None or p.use in (use, None)]
-            hint = suggest(name, suitable)
+            hint = _by_task(name, plugins) if kind == "scorer" else suggest(name, suitable)
             for origin, why in self.broken.items():
                 hint += f"\n{origin} did not load: {why}"
             raise UserError(f"there is no {kind} {name!r}. {hint}")
@@ -179,6 +179,18 @@ class Registry:
             if plugin.kind == kind and plugin.default and plugin.use in (use, None):
                 return self.find(kind, plugin.name, plugin.use)
         raise UserError(f"no {kind} is marked as the default. Reinstall knnlab.")
+
+
+def _by_task(name: str, plugins: Sequence[Plugin]) -> str:
+    """Every scorer, since one that is spelt like `name` may measure something else."""
+    sentences = []
+    likely = suggest(name, [plugin.name for plugin in plugins])
+    if len(name) > 3 and likely.startswith("Did you mean"):  # f2 is no slip for r2
+        sentences.append(likely)
+    for task in get_args(Task):
+        names = [plugin.name for plugin in plugins if plugin.task in (task, None)]
+        sentences.append(f"For {task} there are {', '.join(names)}.")
+    return " ".join(sentences)
 
 
 def _check(name: str, value: object, allowed: Sequence[object]) -> None:

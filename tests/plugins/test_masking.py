@@ -16,6 +16,8 @@ def vault(path, *, password: str, url: str, storage: dict, sesame: SecretStr):
 
 def remote(train, *, api_key: str, scale: float = 1):
     assert api_key == "hunter5"
+    if scale == 3:
+        raise ConnectionError(f"the key {api_key} was refused")
     return lambda column: column * scale
 
 def knnlab_register(registry):
@@ -34,7 +36,7 @@ data:
       storage: {region: eu, secret: hunter3}
       sesame: hunter4
 encode:
-  numeric: {remote: {api_key: hunter5, scale: [1, 2]}}
+  numeric: {remote: {api_key: hunter5, scale: [1, 2, 3]}}
 k: 1
 """
 
@@ -52,6 +54,7 @@ def test_nothing_stored_or_logged_holds_a_secret(spec, tmp_path):
     result = knnlab.run(spec, output=out / "run", tracking_uri=f"sqlite:///{out}/mlflow.db")
     assert result.best.config["encode.numeric"] == f"remote(api_key={MASK}, scale=1)"
     assert result.model.predict(tmp_path / "t.csv")[4] == 1
+    assert f"the key {MASK} was refused" in str(result.errors)
     files = [path for path in out.rglob("*") if path.is_file()]
     assert {"spec.yaml", "knnlab.json", "report.html", "mlflow.db"} <= {f.name for f in files}
     assert [path for path in files if b"hunter" in path.read_bytes()] == []
@@ -71,6 +74,17 @@ def test_a_saved_model_takes_its_secrets_from_the_environment(spec, tmp_path, mo
     for name, value in (secrets | {"STORAGE": '{"secret": "hunter3"}'}).items():
         monkeypatch.setenv(f"KNNLAB_VAULT_{name}", value)
     assert knnlab.load(tmp_path / "model").predict(tmp_path / "t.csv")[4] == 1
+
+
+def test_a_password_in_the_tables_address_is_not_stored(tmp_path):
+    code = "def sql(path): return {'x': range(20), 'y': [n / 4 for n in range(20)]}\n"
+    plugin = write(
+        tmp_path / "sql.py", code + "def knnlab_register(registry): registry.loader(sql)"
+    )
+    data = {"loader": "sql", "path": "postgresql://me:hunter2@db/sales", "target": "y"}
+    out = tmp_path / "out"
+    knnlab.run({"plugins": plugin, "data": data}, output=out, tracking_uri=f"sqlite:///{out}/m.db")
+    assert [p for p in out.rglob("*") if p.is_file() and b"hunter" in p.read_bytes()] == []
 
 
 @pytest.mark.parametrize(
