@@ -159,7 +159,13 @@ def _check_distance(step: Step, data: Dataset) -> None:
         apply = returns.fitted_distance(step, encoded, _columns(data))
         _check_rowwise(step, lambda some: returns.mapped_rows(step, apply, encoded[some]))
         rows = returns.mapped_rows(step, apply, encoded)
-    measured = [[step(query, row) for row in rows] for query in rows[:20]]
+    if step.plugin.block:
+        measured = [step(query, rows.T.copy()) for query in rows[:20]]
+        _check_rowwise(
+            step, lambda some: returns.shaped(step, step(rows[0], rows[some].T), (None,))
+        )
+    else:
+        measured = [[step(query, row) for row in rows] for query in rows[:20]]
     plain = returns.finite(step, measured, (20, _ROWS))
     _require((plain >= 0).all(), step, "must not be negative")
     found, _ = build_index(rows, step).query(rows[:20], _K)

@@ -72,6 +72,10 @@ def first_only(a, b):
     return abs(a[0] - b[0])
 
 
+def by_panel(a, panel):
+    return np.abs(a[0] - panel[0]) / panel[0].max()
+
+
 def peeks_ahead(near):
     return np.broadcast_to(near.targets.mean(axis=1, keepdims=True), near.targets.shape)
 
@@ -90,6 +94,7 @@ def overlapping(rows):
         (lambda r: r.encoder(by_batch), "alone as in a batch"),
         (lambda r: r.transform(random_weights), "repeatable"),
         (lambda r: r.distance(first_only, norm=2), "must (grow with|give the same)"),
+        (lambda r: r.distance(by_panel, block=True), "alone as in a batch"),
         (lambda r: r.aggregator(peeks_ahead, task="regression", running=True), "for it alone"),
         (lambda r: r.scorer(worst, task="regression", best="max"), "prefer perfect"),
         (lambda r: r.splitter(overlapping), "trains on some of its validation rows"),

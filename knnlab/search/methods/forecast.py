@@ -22,6 +22,8 @@ WORST = 1.3  # about how far the largest error exceeds the usual one
 
 
 class ByteForecast:
+    """A quantiser for bytes, and how a sample's points lie around a few of their own."""
+
     def __init__(self, reference: Table, distance: Step, p: float) -> None:
         self.size, self.width = reference.shape
         self.quantiser = Quantiser(reference, distance, p, np.int8)

@@ -12,7 +12,7 @@ from knnlab.search.methods.top_k import Request, TopK, consider, merged
 from knnlab.search.methods.top_k import measure as measure_rows
 
 HERTZ = 2e9
-TIMED = 64  # rows that show what a distance costs
+TIMED = 16_384  # rows that show what a distance costs. For a block form, one panel does
 CACHED = 32_768  # values in a block of rows, which stays in the cache for all the queries
 
 
@@ -29,9 +29,12 @@ def search(request: Request, numbers: Array) -> None:
         return _search_by_rows(request, numbers)
     plugin = request.distance.plugin
     if len(numbers) > 1 and (plugin.block or not plugin.built_in):  # it may cost anything
-        start, some = time.perf_counter(), min(size, max(request.k, TIMED))
-        _run(request, numbers[:1], 0, some)
-        cost = max(cost, int((time.perf_counter() - start) * HERTZ * size / some))
+        start = time.perf_counter()
+        timed = min(size, max(request.k, LANES if plugin.block else TIMED))
+        _run(request, numbers[:1], 0, timed)
+        cost = max(cost, int((time.perf_counter() - start) * HERTZ * size / timed))
+        if timed == size:
+            numbers = numbers[1:]
     spread(
         lambda i, j: _run(request, numbers[i:j], 0, size),
         len(numbers),

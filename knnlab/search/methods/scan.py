@@ -2,6 +2,7 @@
 
 A query meets a panel in up to three steps, each dearer than the last: the pivots' bound, the keys
 of the sketches, and the keys of the points. Where there are sketches, the pivots work on those.
+A small table needs neither, and `dense.py` scans it.
 """
 
 import math
@@ -76,6 +77,8 @@ def build_cost(size: int, width: int) -> float:
 
 
 class Scan:
+    """A table's points as panels, with the bounds that are worth having."""
+
     def __init__(self, reference: Table, quantiser: Quantiser, demand: float) -> None:
         """`demand` is the number of queries to expect, which decides what is worth building."""
         self.quantiser = quantiser
@@ -110,12 +113,8 @@ class Scan:
     def _sketches_repaid(self, size: int) -> float:
         """The number of queries that would repay sketches, if each saved a quarter of its keys."""
         width = len(self.quantiser.centre)
-        if (
-            not self.quantiser.whole
-            or self.quantiser.p != 2
-            or width < SKETCHED
-            or size < sketch.SAMPLED
-        ):
+        possible = self.quantiser.whole and self.quantiser.p == 2
+        if not possible or width < SKETCHED or size < sketch.SAMPLED:
             return math.inf
         saved = keys_cost(size, width, whole=True) / (8 if self.quantiser.bytes else 4)
         return sketch.build_cost(size, width) / saved

@@ -39,6 +39,8 @@ class Option:
 
 
 class Selector:
+    """The fast methods for one table, each built when it is first worth it."""
+
     def __init__(self, reference: Table, distance: Step, p: float) -> None:
         self.reference, self.distance, self.p = reference, distance, p
         dtypes: list[Any] = [None]

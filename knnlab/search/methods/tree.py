@@ -60,6 +60,8 @@ def build_cost(size: int, width: int) -> float:
 
 
 class Tree:
+    """A tree of boxes over a table's points: float32, or float64 where that blurs the rows."""
+
     outgrown = math.inf  # more queries would not make a better tree
 
     def __init__(self, reference: Table, distance: Step, p: float) -> None:
