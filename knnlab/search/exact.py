@@ -1,6 +1,7 @@
 """The exact engine: which method answers a call, and in what pieces a large call is taken."""
 
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ MAX_ROWS = 2**31 - 1024  # kernels number rows with int32
 # A plain scan of so few cycles is over before a structure would be built. For the small table of
 # a first try, one of ten times as many is over long before another kernel would be compiled.
 SMALL_WORK, SMALL_TABLE_WORK = 1e6, 1e7
+FEW = 16  # queries, which NumPy widens sooner than a table is made for them
 BATCH_VALUES = 2**22  # of the queries that are widened at once
 PART_VALUES = 2**26  # a wide table of over twice as many is searched in parts of this size
 KEPT_BYTES = 2**29  # of structures, which its parts may always keep between calls
@@ -52,11 +54,10 @@ def _table(reference: Array | RowView) -> Table:
     return Table.of(reference)
 
 
-def _checked(queries: Array | RowView, k: int, reference: Table) -> Table:
+def _check(queries: Array | RowView, k: int, reference: Table) -> None:
     size, width = reference.shape
     if queries.shape[1:] != (width,) or not 1 <= k <= size:
         raise ValueError(f"no {k} nearest of {queries.shape} in {reference.shape}")
-    return Table.of(queries)
 
 
 class ExactIndex:
@@ -71,9 +72,16 @@ class ExactIndex:
         self._distinct: tuple[DistinctRows, ExactIndex] | None = None
         self.selector: Selector | None = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy builds its own structures, since they hold addresses and locks."""
+        return ExactIndex, (self.reference, self.distance, 0)
+
     def query(self, queries: Array | RowView, k: int) -> tuple[Array, Array]:
-        asked = _checked(queries, k, self.reference)
-        self._expected = max(self._expected, self._asked + len(asked))
+        _check(queries, k, self.reference)
+        self._expected = max(self._expected, self._asked + len(queries))
+        if len(queries) <= FEW:
+            return self._answer(np.ascontiguousarray(queries, np.float64), k)
+        asked = Table.of(queries)
         batches = -(-len(asked) // max(4096, BATCH_VALUES // asked.shape[1]))
         if batches <= 1:
             return self._answer(asked[:], k)
@@ -106,7 +114,8 @@ class ExactIndex:
         numbers = np.arange(len(queries))
         if large and 4 * k < size and self.selector:
             numbers = self.selector.search(request, numbers, max(0, self._expected - self._asked))
-        plain.search(request, numbers)
+        if len(numbers):
+            plain.search(request, numbers)
         return request.distances, request.rows
 
     def _examine(self) -> None:
@@ -141,8 +150,8 @@ class PartedIndex:
 
     def query(self, queries: Array | RowView, k: int) -> tuple[Array, Array]:
         room = max(KEPT_BYTES, self.reference.nbytes // 4)
-        count = len(_checked(queries, k, self.reference))
-        found = np.empty((count, 0)), np.empty((count, 0), np.int64)
+        _check(queries, k, self.reference)
+        found = np.empty((len(queries), 0)), np.empty((len(queries), 0), np.int64)
         for start in self.parts:
             part = self.parts[start]
             distances, rows = part.query(queries, min(k, len(part.reference)))

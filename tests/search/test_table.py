@@ -1,5 +1,6 @@
 """Rows are searched where they are, in their own dtype, with the answers of their float64 copy."""
 
+import copy
 import tracemalloc
 
 import numpy as np
@@ -90,6 +91,15 @@ def test_a_table_searched_in_parts(monkeypatch, kept, k):
     held = sum(part.nbytes for part in index.parts.values())
     assert len(index.parts) == 5
     assert held > 5000 * 40 if kept else held <= 5000 * 40 / 4
+
+
+def test_a_copy_of_an_index_reads_its_own_rows():
+    rows = np.random.default_rng(0).random((3000, 4))
+    queries, index = rows.copy(), build_index(rows, distance("euclidean"))
+    expected = index.query(queries, 3)
+    twin = copy.deepcopy(index)
+    rows[:] = 0
+    assert_same(twin.query(queries, 3), expected)
 
 
 def test_many_queries_are_widened_in_batches(monkeypatch):

@@ -3,6 +3,7 @@
 LLVM cuts a vector as long as a panel's lanes into the registers that the processor has.
 """
 
+import ctypes
 import functools
 import math
 from collections.abc import Callable
@@ -34,7 +35,8 @@ Value = Any  # an LLVM value, which a builder's methods take and give
 def aligned(shape: tuple[int, ...], dtype: Any) -> Array:
     """An empty array that starts on a cache line, so that no vector straddles two."""
     raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + LINE, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % LINE)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(raw.data))  # `raw.ctypes` is slower
+    return np.ndarray(shape, dtype, raw, -address % LINE)
 
 
 def primitive(returns: Any) -> Callable[[Function], Any]:

@@ -15,7 +15,6 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from knnlab.search.machine.jit import inline
 from knnlab.search.machine.lanes import I64, LANES, prefetch
 from knnlab.search.machine.table import widen
 
@@ -35,7 +34,6 @@ _NUMBER, _ROWS, _OUT = types.int64, types.CPointer(types.int32), types.CPointer(
 _SOURCE = types.NamedUniTuple(types.int64, len(Source._fields), Source)
 ARGUMENTS = (_SOURCE, _NUMBER, _ROWS, _NUMBER, _OUT, types.CPointer(types.int64))
 
-ROUNDING = 1e-7  # as far below 0 as a formula such as 1 - cosine may land for equal rows
 AHEAD = 3072  # bytes of rows that are fetched from memory before their turn
 
 # Each copy of a loop has its own values of these.
@@ -61,8 +59,6 @@ def measure_pairs(source: Source, query: int, rows: Any, n: int, out: Any, trace
             widen(_pointer(scratch, 0.0), _pointer(address, ELEMENT), width)
             address = scratch
         out[i] = FUNCTION(a, _array_at(address, (width,)), *OPTIONS)
-        if not out[i] >= 0:
-            out[i] = _zero_or_fail(out[i])
 
 
 def measure_blocks(source: Source, query: int, rows: Any, n: int, out: Any, trace: Any) -> None:
@@ -83,17 +79,7 @@ def measure_blocks(source: Source, query: int, rows: Any, n: int, out: Any, trac
         if len(distances) != LANES:
             raise ValueError("it must return one distance for each row of the panel")
         for lane in range(count):
-            trace[1] = rows[first + lane]
             out[first + lane] = distances[lane]
-            if not out[first + lane] >= 0:
-                out[first + lane] = _zero_or_fail(out[first + lane])
-
-
-@inline
-def _zero_or_fail(distance: float) -> float:
-    if not distance > -ROUNDING:
-        raise FloatingPointError("it returned NaN or a negative number")
-    return 0.0
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -25,7 +25,7 @@ def search(request: Request, numbers: Array) -> None:
     """Answer the queries with these `numbers`."""
     size, width = request.reference.shape
     cost = size * pair_cost(width)
-    if 0 < len(numbers) < 4 and cost > 4 * BRIEF and request.k * 100 < size:
+    if len(numbers) < 4 and cost > 4 * BRIEF and request.k * 100 < size:
         return _search_by_rows(request, numbers)
     plugin = request.distance.plugin
     if len(numbers) > 1 and (plugin.block or not plugin.built_in):  # it may cost anything

@@ -1,5 +1,6 @@
 """The top-k buffers. Every method's candidates are measured and sorted here, and only here."""
 
+import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -9,11 +10,12 @@ from knnlab.arrays import Array
 from knnlab.errors import PluginError
 from knnlab.plugins.plugin import Step
 from knnlab.search.machine.jit import inline, routine
-from knnlab.search.machine.lanes import LANES, LINE, RANKED, at, rank
+from knnlab.search.machine.lanes import LANES, RANKED, aligned, at, rank
 from knnlab.search.machine.loops import Source, call_loop
 from knnlab.search.machine.table import Table
 from knnlab.search.machine.threads import interruptible
 
+ROUNDING = 1e-7  # as far below 0 as a formula such as 1 - cosine may land for equal rows
 RUN = 128  # up to here, counting each pair's rank in vectors beats merging
 MEASURED = 2  # where `trace` counts the rows measured, after the pair that the loop is at
 
@@ -34,6 +36,22 @@ class TopK(NamedTuple):
     trace: Array
 
 
+class _Scratch(threading.local):
+    """One thread's scratch arrays. Making them anew would be much of the cost of a small call."""
+
+    sizes = 0, 0
+
+    def reserve(self, pairs: int, widened: int) -> None:
+        if self.sizes != (pairs, widened):
+            ranks = np.empty((3, RUN + RANKED), np.int32)
+            self.for_sorting = np.empty((2, pairs)), np.empty((2, pairs), np.int64), ranks
+            self.widened = aligned((widened,), np.float64)
+            self.address, self.sizes = self.widened.ctypes.data, (pairs, widened)
+
+
+_scratch = _Scratch()
+
+
 class Request:
     """One call of `Index.query`. A method sets `done` for each query that it has answered."""
 
@@ -42,30 +60,27 @@ class Request:
         self.loop, count = loop, len(queries)
         self.distances, self.rows = np.empty((count, k)), np.empty((count, k), np.int64)
         self.done = np.zeros(count, np.bool_)
-        order = 0 if reference.rows is None else reference.rows.ctypes.data
-        self._table = reference.base.ctypes.data, order, queries.shape[1]
         self._start = queries.ctypes.data
         held = np.zeros(count, np.int64)
         self._shared = loop, self._start, self.distances, self.rows, held, self.done
 
     def run(self, kernel: Any, *arguments: Any) -> Any:
         """Call `kernel(top, *arguments)`, and blame the distance for what fails in it."""
-        widened_rows = LANES + 1 if self.distance.plugin.block else 1
-        scratch = np.empty(widened_rows * self.queries.shape[1] + LINE)
-        room, trace = (2, max(1024, 2 * self.k) + RANKED), np.zeros(3, np.int64)
+        if self.distance.plugin.built_in:
+            return self._call(kernel, arguments)
+        return interruptible(lambda: self._call(kernel, arguments))
 
-        def call() -> Any:  # it holds the memory behind the addresses, even after Ctrl-C
-            source = Source(*self._table, (scratch.ctypes.data + LINE) & -LINE)
-            new = np.empty(room), np.empty(room, np.int64), np.empty((3, RUN + RANKED), np.int32)
-            top = TopK(source, *self._shared, *new, trace)
-            try:
-                return kernel(top, *arguments)
-            except Exception as error:
-                if trace[0]:
-                    self._blame(trace, error)
-                raise
-
-        return call() if self.distance.plugin.built_in else interruptible(call)
+    def _call(self, kernel: Any, arguments: tuple[Any, ...]) -> Any:
+        width, trace = self.reference.shape[1], np.zeros(3, np.int64)
+        widened = (LANES + 1) * width if self.distance.plugin.block else width
+        _scratch.reserve(max(1024, 2 * self.k) + RANKED, widened)
+        source = Source(*self.reference.addresses(), width, _scratch.address)
+        try:
+            return kernel(TopK(source, *self._shared, *_scratch.for_sorting, trace), *arguments)
+        except Exception as error:
+            if trace[0]:
+                self._blame(trace, error)
+            raise
 
     def _blame(self, trace: Array, error: Exception) -> None:
         a = self.queries[(trace[0] - self._start) // self.queries[0].nbytes]
@@ -88,6 +103,12 @@ def measure(top: TopK, query: int, rows: Any, count: int, out: Any) -> None:
     """Put the distances from a query to `count` listed rows in `out`."""
     address = top.queries + 8 * top.source.width * query
     call_loop(top.loop, (top.source, address, rows, count, out, at(top.trace, 0)))
+    for i in range(count):
+        if not out[i] >= 0:
+            if not out[i] > -ROUNDING:
+                top.trace[1] = rows[i]
+                raise FloatingPointError("it returned NaN or a negative number")
+            out[i] = 0
 
 
 @routine
