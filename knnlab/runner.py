@@ -13,6 +13,7 @@ from knnlab.errors import UserError
 from knnlab.notices import collecting
 from knnlab.spec.study import StudySpec, read_spec
 from knnlab.study.conduct import Conductor
+from knnlab.study.progress import StudyProgress
 from knnlab.study.result import Study
 from knnlab.tune.baseline import add_learners
 from knnlab.tune.checkpoints import Checkpoints
@@ -138,7 +139,9 @@ class _Runner:
                 return self.sweep(plan, own, None, track=False)
             return self.sweep(plan, own, folders.get(table), bool(tracker and tracker.is_up()))
 
-        study = conductor.run(sweep_table, notices)
+        seeds = len(conductor.spec.seeds)
+        self.progress = progress = StudyProgress(conductor.plans.values(), seeds, self.progress)
+        study = conductor.run(sweep_table, notices, progress)
         if folder:
             outputs.write_study(study, folder, stays=True)
             study.report = str(folder / outputs.REPORT)

@@ -7,13 +7,15 @@ import numpy as np
 import yaml
 
 from knnlab.report.marks import Axis, Cell, Mark, Row, Table, figures, numbers
-from knnlab.report.names import short_names
+from knnlab.report.names import WIDTH, short_names
+from knnlab.report.privacy import error_without_cells, notices_without_cells
 from knnlab.report.templates import fill
 from knnlab.study.result import Study
 from knnlab.study.verdict import ALPHA
 
 _DRAWN = 20  # contenders in the diagram
-_PAIRS = 200  # listed on the page
+_NAME = 70  # characters of a name that has a column to itself
+_LISTED = 200  # pairs, and failures
 _LINE, _BAR = 44, 10  # pixels of height for each line of names, and for each group's bar
 
 
@@ -32,8 +34,7 @@ class Diagram(NamedTuple):
 
 
 def render(study: Study) -> str:
-    names = short_names(contender.name for contender in study.contenders)
-    short = [names[contender.name] for contender in study.contenders]
+    short = _names(study, _NAME)
     spec = yaml.safe_dump(
         study.spec.settings(), sort_keys=False, default_flow_style=None, allow_unicode=True
     )
@@ -42,13 +43,45 @@ def render(study: Study) -> str:
         name=study.spec.name,
         study=study,
         friedman=None if study.friedman_p is None else _p(study.friedman_p),
-        diagram=_diagram(study, short) if len(short) > 1 else None,
+        diagram=_diagram(study, _names(study, WIDTH)) if len(short) > 1 else None,
         drawn=_DRAWN,
         ranks=_ranks(study, short),
-        scores=_scores(study, short),
+        scores=_scores(study, _names(study, WIDTH)),
         pairs=_pairs(study, short),
+        notices=_notices(study),
+        failures=_failures(study),
         spec=spec,
     )
+
+
+def _names(study: Study, most: int) -> list[str]:
+    names = short_names((contender.name for contender in study.contenders), most)
+    return [names[contender.name] for contender in study.contenders]
+
+
+def _notices(study: Study) -> list[str]:
+    """Each table's, such as that a column gives its target away."""
+    found = []
+    for table, result in study.tables.items():
+        own = result.notices
+        if not study.plan.spec.report.rows:
+            own = notices_without_cells(result.plan, own)
+        found += [f"{table}: {text}" for text in own]
+    return found
+
+
+def _failures(study: Study) -> Table:
+    rows = []
+    for failure in study.failures[:_LISTED]:
+        what, error = "the whole table, which is left out", failure.error
+        if failure.config:
+            what = " ".join(failure.config.values())
+        if not study.plan.spec.report.rows:
+            error = error_without_cells(error) if failure.config else "See the terminal."
+        cells = [Cell(failure.table, "name"), *numbers(str(failure.seed))]
+        rows.append(Row([*cells, Cell(what, "name"), Cell(error, "prose")]))
+    head = [Cell("Table"), *numbers("Seed"), Cell("What failed"), Cell("Error")]
+    return Table(head, rows, "A contender that fails on a table ranks last there.")
 
 
 def _diagram(study: Study, short: list[str]) -> Diagram:
@@ -70,11 +103,11 @@ def _diagram(study: Study, short: list[str]) -> Diagram:
     for row, (place, x) in enumerate(zip(order, xs, strict=True)):
         line, edge = (row, 0) if row < half else (len(order) - 1 - row, 100)
         y = 100 * (top + _LINE * (line + 0.5)) / height
-        marks.append(Mark("lead", f"M{x:.2f} 0V{y:.2f}H{edge}", study.contenders[place].name))
+        marks.append(Mark("leader", f"M{x:.2f} 0V{y:.2f}H{edge}", study.contenders[place].name))
         labels.append(Label(study.contenders[place].name, short[place], f"{ranks[row]:.2f}"))
     for number, group in enumerate(groups, 1):
         y = 100 * _BAR * number / height
-        marks.append(Mark("group", f"M{group[0] - 1:.2f} {y:.2f}H{group[-1] + 1:.2f}"))
+        marks.append(Mark("joined", f"M{group[0] - 1:.2f} {y:.2f}H{group[-1] + 1:.2f}"))
     return Diagram(axis.placed, marks, (labels[:half], labels[half:][::-1]), _LINE, height)
 
 
@@ -83,7 +116,7 @@ def _ranks(study: Study, short: list[str]) -> Table:
     for place in verdict.order:
         record = map(str, verdict.record(place))
         rows.append(
-            Row([Cell(short[place]), *numbers(f"{verdict.mean_ranks[place]:.2f}", *record)])
+            Row([Cell(short[place], "name"), *numbers(f"{verdict.mean_ranks[place]:.2f}", *record)])
         )
     head = [Cell("Contender"), *numbers("Mean rank", "Wins", "Ties", "Losses")]
     return Table(head, rows, "Each contender meets each of the others once on every table.")
@@ -111,20 +144,20 @@ def _pairs(study: Study, short: list[str]) -> Table:
     rows = [
         Row(
             [
-                Cell(short[pair.a]),
-                Cell(short[pair.b]),
+                Cell(short[pair.a], "name"),
+                Cell(short[pair.b], "name"),
                 *numbers(f"{pair.wins}–{pair.losses}", _p(pair.p)),
             ],
             "apart" if pair.p < ALPHA else "",
         )
-        for pair in pairs[:_PAIRS]
+        for pair in pairs[:_LISTED]
     ]
     caption = (
         "Wilcoxon's signed-rank test over the tables, with Holm's correction. "
         f"A pair with p below {ALPHA} is told apart, and is marked."
     )
-    if len(pairs) > _PAIRS:
-        caption += f" These are the first {_PAIRS} of {len(pairs):,} pairs."
+    if len(pairs) > _LISTED:
+        caption += f" These are the first {_LISTED} of {len(pairs):,} pairs."
     return Table([Cell("Better rank"), Cell("Against"), *numbers("Won–lost", "p")], rows, caption)
 
 

@@ -1,6 +1,7 @@
 """Carry a study out: plan every table, sweep each at each seed, and gather the scores."""
 
 import contextvars
+import itertools
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -11,13 +12,14 @@ from knnlab.errors import PluginError, UserError, count, listing, suggest
 from knnlab.notices import collecting, notice
 from knnlab.spec.study import StudySpec
 from knnlab.study.contenders import Scores, contenders, scores_of
+from knnlab.study.progress import StudyProgress
 from knnlab.study.result import Failure, Study
 from knnlab.tune.diagnostics import check_data
 from knnlab.tune.executor import ClusterError
 from knnlab.tune.plan import Plan, make_plan
 from knnlab.tune.result import Result
 
-MAX_CONTENDERS = 200  # every pair of them is tested
+MAX_CONTENDERS = 100  # every pair of them is tested
 
 # Sweeps a plan and keeps its notices. It is given the table's name only for the first seed.
 Sweeper = Callable[[Plan, list[str], str | None], Result]
@@ -40,21 +42,20 @@ class Conductor:
         self._require(self.plans)
         self._check_plans()
 
-    def run(self, sweep: Sweeper, notices: list[str]) -> Study:
+    def run(self, sweep: Sweeper, notices: list[str], progress: StudyProgress) -> Study:
         results: dict[str, Result] = {}
         scores: dict[str, list[Scores]] = {table: [] for table in self.plans}
-        for table, plan in self.plans.items():
-            for seed in self.spec.seeds:
-                if table in self.errors:
-                    break
+        for table, seed in itertools.product(self.plans, self.spec.seeds):
+            if table not in self.errors:
                 with self.guarded(table, seed) as own:
                     if seed == self.spec.seeds[0]:
                         own[:0] = self._notices[table]
-                        result = results[table] = sweep(plan, own, table)
+                        result = results[table] = sweep(self.plans[table], own, table)
                     else:
                         result = sweep(self._plan(table, seed), own, None)
                     scores[table].append(scores_of(result))
-                    self._failures += _failures(table, seed, result)
+                    self._failures += [Failure(table, seed, *error) for error in result.errors]
+            progress.next_sweep()
         results = {table: result for table, result in results.items() if table not in self.errors}
         self._require(results)
         return self._study(results, scores, notices)
@@ -133,7 +134,3 @@ def _by_table(spec: StudySpec, given: Any) -> Mapping[str, Any]:
     for name in given.keys() - spec.tables.keys():
         raise UserError(f"the study has no table {name!r}. {suggest(str(name), spec.tables)}")
     return given
-
-
-def _failures(table: str, seed: int, result: Result) -> list[Failure]:
-    return [Failure(table, seed, config, error) for config, error in result.errors]

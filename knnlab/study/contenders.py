@@ -98,7 +98,8 @@ def _words(config: Labels, keys: Sequence[str]) -> list[str]:
 
 def _refined(plan: Plan) -> Contender:
     spec = plan.spec
-    config, words = {"select": spec.select}, ["blend" if spec.select == "blend" else "winner"]
+    config: dict[str, str] = {"select": spec.select}
+    words = ["blend" if spec.select == "blend" else "winner"]
     if spec.calibrate:
         config["calibrate"] = "true"
         words.append("calibrated")

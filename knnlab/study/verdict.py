@@ -10,6 +10,7 @@ import numpy as np
 from knnlab.arrays import Array
 
 ALPHA = 0.05
+_ENUMERATED = 13  # tables up to which SciPy's test is exact even with ties
 _ROUNDING = 1e-12  # scores that differ by less than this share of their size are a tie
 
 
@@ -108,9 +109,16 @@ def _signed_ranks(gaps: Array) -> tuple[float, ...]:
 
 @cache
 def _wilcoxon(gaps: tuple[float, ...]) -> float:
-    from scipy.stats import wilcoxon
+    from scipy.stats import permutation_test, rankdata, wilcoxon
 
-    return float(wilcoxon(gaps).pvalue) if np.count_nonzero(gaps) > 1 else 1.0
+    signed = np.array([gap for gap in gaps if gap])
+    if len(signed) < 2:
+        return 1.0
+    if len(gaps) > _ENUMERATED or len(np.unique(np.abs(signed))) == len(gaps):
+        return float(wilcoxon(gaps).pvalue)
+    # With ties, `wilcoxon` makes this same test of every choice of signs, but far more slowly.
+    ranks = np.sign(signed) * rankdata(np.abs(signed))
+    return float(permutation_test([ranks], np.sum, permutation_type="samples").pvalue)
 
 
 def _friedman(ranks: Array) -> float | None:

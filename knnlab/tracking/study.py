@@ -68,6 +68,7 @@ class StudyTracker:
     def _log(self, study: Study, folder: Path) -> None:
         store, verdict = self.store, study.verdict
         with store.uploading() as client:
+            self._close_dead()
             run_id = self._start(f"Verdict of study {self._number}", 0)
             for name in REPORT, RESULTS, SPEC, *EXPORTS:
                 client.log_artifact(run_id, str(folder / name))
@@ -87,6 +88,15 @@ class StudyTracker:
             study.links = {"ranks": f"{site}/{self.pages.view(self.id)}"}
         if store.address.file and files and not study.report:
             study.report = str(files / REPORT)
+
+    def _close_dead(self) -> None:
+        """Mark as KILLED the runs of an earlier verdict that was broken off."""
+        for run in self.store.search_runs(
+            self.pages.experiment_id, "attributes.status = 'RUNNING'"
+        ):
+            own = run.data.tags
+            if STUDY in own and (own[tags.OWNER] == owner.signature() or owner.is_dead(run)):
+                self.store.client.set_terminated(run.info.run_id, "KILLED")
 
     def _start(self, name: str, rank: int) -> str:
         own = {STUDY: self.id, RANK: f"{rank:03}", tags.OWNER: owner.signature()}

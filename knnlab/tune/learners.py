@@ -219,4 +219,4 @@ def _contained(step: Step, cells: int) -> Iterator[None]:
         yield
     for warning in warned:
         first_line = str(warning.message).strip().partition("\n")[0]
-        notice(f"The baseline {step.label} warns: {first_line}")
+        notice(f"The baseline {step.label} warns: {first_line!r}")

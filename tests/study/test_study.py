@@ -4,8 +4,10 @@ import csv
 import json
 import signal
 
+import jsonschema
 import numpy as np
 import pytest
+import yaml
 from harness import command, run_json, said, sweep, write
 from scipy.stats import friedmanchisquare, rankdata, wilcoxon
 from shared_data import ROOT, shared
@@ -76,6 +78,13 @@ def test_configurations_are_matched_across_tables_with_other_types_of_column():
     for row in found.scores:
         own = {use: row["config"][f"encode.{use}"] for use in encode}
         assert row["score"] == sweep(frames[row["table"]], encode=own).best.cv["rmse"]
+
+
+def test_progress_counts_up_once_over_all_tables_and_seeds():
+    spec, calls = {"data": {"target": "y"}, "seed": "0..2", "baselines": "linear"}, []
+    knnlab.run(spec, data=waves(0), track=False, on_progress=lambda *call: calls.append(call))
+    assert calls == sorted(calls)
+    assert set(calls) == {(done, 30) for done in range(31)}
 
 
 def test_seeds_are_never_counted_as_tables():
@@ -203,6 +212,16 @@ def test_users_text_stays_text_in_every_file(tmp_path):
 def test_the_example_plans_its_plugin_against_the_built_ins():
     printed = command("run", ROOT / "experiments" / "study.yaml", "--dry-run").stdout
     assert "Contenders: hassanat, euclidean, manhattan, linear (baseline)" in printed
+
+
+def test_the_json_schema_takes_a_study():
+    example = ROOT / "experiments" / "study.yaml"
+    schema = json.loads(command("schema", example).stdout)
+    spec = yaml.safe_load(example.read_text())
+    jsonschema.validate(spec, schema)
+    del spec["data"][1]["name"]
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate(spec, schema)
 
 
 def test_euclidean_against_dtw_on_the_ucr_tables():

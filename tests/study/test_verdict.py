@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from scipy.stats import chi2
+from scipy.stats import chi2, wilcoxon
 
 from knnlab.study.verdict import holm, judge
 
@@ -49,6 +49,12 @@ def test_ranks_and_tests_equal_their_formulas(seed):
     expected = plain_holm(list(map(plain_wilcoxon, gaps)))
     assert [pair.p for pair in verdict.pairs] == pytest.approx(expected)
     assert [pair.wins for pair in verdict.pairs] == [(gap > 0).sum() for gap in gaps]
+
+
+@pytest.mark.parametrize("tables", [7, 13, 14, 60])
+def test_a_pair_with_ties_gets_scipys_own_p(tables):
+    merits = np.random.default_rng(tables).normal([0, 0.5], size=(tables, 2)).round()
+    assert judge(merits).pairs[0].p == pytest.approx(wilcoxon(*merits.T).pvalue)
 
 
 def test_holm_never_lets_a_larger_p_fall_below_a_smaller():

@@ -47,3 +47,22 @@ def test_a_resumed_study_reuses_its_tables_runs(spec):
     assert again.ranks == first.ranks
     assert again.tables["t0"].best.run_id == first.tables["t0"].best.run_id
     assert [len(rig.shown_by(view)) for view in rig.views().values()] == [4, 4]
+
+
+def test_a_study_outlasts_its_server_and_is_delivered_on_resuming(spec, here):
+    with rig.mlflow_server(here) as server:
+        stopped = []
+
+        def stop_once(done, total):
+            if not stopped:
+                stopped.append(server.stop())
+
+        broken = knnlab.run(spec, tracking_uri=server.url, on_progress=stop_once)
+        assert len(broken.tables) == 2
+        assert "--resume" in broken.undelivered
+        server.start()
+        study = knnlab.run(spec, tracking_uri=server.url, resume=True)
+        assert (study.ranks, study.undelivered) == (broken.ranks, None)
+        [view] = rig.views(server.url).values()
+        assert len(rig.shown_by(view, server.url)) == 4
+        assert all(result.model_uri for result in study.tables.values())
