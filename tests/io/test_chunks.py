@@ -4,6 +4,7 @@ import csv
 import io
 import random
 
+import fsspec
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -121,3 +122,14 @@ def test_chunks_are_written_as_one_table():
     assert len(notices) == 1 and "2 cells" in notices[0]
     write_parquet_chunks(parts, columns)
     assert pd.read_parquet(columns).equals(table.to_pandas())
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.csv.zst", "t.csv.xz", "t.csv.zip"])
+@pytest.mark.parametrize("header", ["t", "te", "tex"])
+def test_a_block_that_ends_within_a_character_is_still_utf_8(tmp_path, small_blocks, name, header):
+    text = "漢字" * 2000
+    content = f"{header},n\n{text},1\n".encode()
+    with fsspec.open(tmp_path / name, "wb", compression="infer") as file:
+        file.write(content)
+    small_blocks()
+    assert Read(tmp_path / name).values == {header: [text], "n": [1]}

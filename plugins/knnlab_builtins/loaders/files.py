@@ -64,7 +64,7 @@ def _guessed(name: str, data: bytes) -> str:
 
 
 def _raw_blocks(path: Path) -> Iterator[bytes]:
-    """The unpacked bytes, in blocks that end after a whole character."""
+    """The unpacked bytes, in blocks."""
     packed = path.stat().st_size
     _check_size(path, packed)
     size, measured = 0, path.suffix.lower() not in COMPRESSED
@@ -76,8 +76,8 @@ def _raw_blocks(path: Path) -> Iterator[bytes]:
                 _measure(path)
                 measured = True
             _check_size(path, size)
-            while data[-1] > 127 and len(data) < BLOCK + 4096 and (more := file.read(2)):
-                data += more
+            if data[-1] > 127 and not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                data += file.readline(MAX_LINE)  # half a character would look like no UTF-8
             yield data
 
 
