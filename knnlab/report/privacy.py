@@ -19,10 +19,11 @@ _CRASH = re.compile(r"(?P<plugin>.*) failed:\n(?:\s.*\n)*(?P<exception>[\w.]+)")
 
 
 def notices_without_cells(plan: Plan, notices: list[str]) -> list[str]:
-    """Hide every quoted text but the names of columns, classes and plugins."""
+    """Hide every quoted text but the names of columns, classes and plugins, and words for gaps."""
     names = {name for data in plan.tables for name in (*data.table.names, *data.labels)}
     names |= {step.plugin.name for config in plan.grid for step in config.steps}
     names |= {step.plugin.name for step in plan.scorers.values()}
+    names |= {word for column in plan.train.columns for word in column.notation.missing}
     harmless = {repr(name) for name in (*names, ",", "")}
 
     def hide(found: re.Match[str]) -> str:

@@ -3,23 +3,33 @@
 The budget comes from the sweep's size and never from a clock, so a spec always gives one report.
 """
 
+from collections.abc import Sequence
+
+from knnlab.model.recipe import Member
 from knnlab.tune.result import Result
 
-_SHARE = 0.05  # of the sweep's searching, which each measurement may do again
-_SPARE_MICROSECONDS = 60_000  # of one core, which a measurement may take after any sweep
-MOST_CELLS = 1 << 23  # queries × encoded columns in one measurement
+MOST_CELLS = 1 << 23  # queries × encoded columns that are held at a time
+
+_SHARE = 0.1  # of the sweep's predicting, which an inspection may do again
+_SPARE_MICROSECONDS = 60_000  # of one core, which it may take after any sweep
 
 
 def query_budget(result: Result) -> int:
-    """How many rows one measurement may have the winner predict."""
-    plan, members = result.plan, result.recipe.members
-    width = len(plan.fold_cache.pipeline(0, members[0].config).encoding.columns)
+    """How many more rows the winner may be asked to predict."""
+    plan = result.plan
+    width = len(plan.fold_cache.pipeline(0, result.recipe.lead.config).encoding.columns)
+    rows, queries = len(plan.folds[0].train), sum(len(fold.queries) for fold in plan.folds)
+    swept = [Member(config, plan.spec.k[-1]) for config in plan.grid]
+    allowed = max(_SHARE * queries * _microseconds(swept, rows, width), _SPARE_MICROSECONDS)
+    affordable = allowed / _microseconds(result.recipe.members, rows, width)
+    return int(min(affordable, MOST_CELLS / width))
+
+
+def _microseconds(members: Sequence[Member], rows: int, width: int) -> float:
+    """The rough cost of one query among that many training rows, from timings of public tables."""
+    cost = sum(2 + 0.03 * member.k for member in members)
     searches = {member.config.search: member.config.distance for member in members}
-    # A rough cost of one query, from timings of public tables.
-    microseconds = sum(2 + 0.03 * member.k for member in members)
     for distance in searches.values():
         per_pair = width if distance.plugin.norm else 10 * width**2  # as time warping may take
-        microseconds += 2 + 0.1 * width + len(plan.folds[0].train) * per_pair / 20_000
-    swept = len({config.search for config in plan.grid}) / len(searches)
-    queries = swept * sum(len(fold.queries) for fold in plan.folds)
-    return int(min(max(_SHARE * queries, _SPARE_MICROSECONDS / microseconds), MOST_CELLS / width))
+        cost += 2 + 0.1 * width + rows * per_pair / 20_000
+    return cost

@@ -1,6 +1,7 @@
 """The winner as one fold fitted it, which can be asked about that fold's held-out rows."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from knnlab.pipeline.config import Config
 from knnlab.pipeline.fold_cache import Found, refits_each_row
 from knnlab.pipeline.pipeline import Pipeline, TrainingRows
 from knnlab.tune.result import Result
+
+_SMALL = 1000  # training rows
 
 
 class FoldModel(Fitted):
@@ -28,11 +31,18 @@ class FoldModel(Fitted):
             stages = None if rest is None or refits_each_row(self.train, config) else swept.stages()
             self.pipelines[config] = Pipeline(config, rows, stages, queries)
         self.lead = self.pipelines[self.recipe.lead.config]
+        # A small table is asked as the sweep asked it: a fold's worth of queries to each index.
+        # More would call for a faster method, and compiling that takes seconds on a first run.
+        self._per_index = max(len(fold.queries), 64) if len(fold.train) <= _SMALL else queries
 
     def search(self, rows: Rows, positions: Array | None = None, own: bool = False) -> Search:
         def search(config: Config, ks: Array, places: range) -> Iterator[Found]:
-            for batch in self.pipelines[config].search(rows, np.asarray(places), ks):
-                yield batch, self.pipelines.__getitem__
+            for start in range(0, len(places), self._per_index):
+                pipeline, some = self.pipelines[config], places[start : start + self._per_index]
+                if len(some) < len(places):
+                    pipeline = Pipeline(config, pipeline.train, pipeline.stages())
+                for batch in pipeline.search(rows, np.asarray(some), ks):
+                    yield replace(batch, places=start + batch.places), self.pipelines.__getitem__
 
         return search
 

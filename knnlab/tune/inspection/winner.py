@@ -33,6 +33,8 @@ def inspect_winner(result: Result) -> Inspection:
     held, budget = result.held_out, query_budget(result)
     wrong = np.flatnonzero(held.predicted != held.data.targets)
     sample = of_wrong = None
+    if held.data.labels and held.probabilities is None:
+        budget //= 2  # for the probabilities, and as much for the importances
     if held.data.labels:
         sample, of_wrong = _unless_refused(held_out_probabilities, result, wrong, budget) or (
             None,
