@@ -73,8 +73,8 @@ def test_a_constant_column_adds_nothing(encoder):
 
 
 def test_a_zero_vector_under_cosine_is_at_distance_one():
-    model = fit([(1, 1), (2, 5), (4, 2)], [1, 2, 3], k=3, distance="cosine", encode={})
-    assert [n.distance for n in model.explain(table([(1, 1)])).neighbors] == [1, 1, 1]
+    model = fit([(1, 1), (2, 5), (4, 2)], [1, 2, 3], k=3, distance="cosine")
+    assert [n.distance for n in model.explain(table([(0, 0)])).neighbors] == [1, 1, 1]
 
 
 def test_a_value_outside_the_order_names_its_line(tmp_path):
