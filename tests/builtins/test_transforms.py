@@ -176,4 +176,4 @@ def test_threads_and_row_order_change_no_weight(monkeypatch):
 
 def test_leave_one_out_refuses_to_learn_from_the_rows_that_it_scores():
     with pytest.raises(knnlab.UserError, match="learn from the targets"):
-        run(table(40, "regression"), split="leave_one_out")
+        run(table(1200, "regression"), split="leave_one_out")
