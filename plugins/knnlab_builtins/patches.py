@@ -124,14 +124,14 @@ def _add(total: Array, more: Array) -> None:
 def _precision(matrix: Array) -> Array:
     """P, by Gauss-Jordan elimination in place. K is positive definite, so it needs no pivoting."""
     size = len(matrix)
-    pivot = np.empty(size, np.float32)
+    pivot, factors = np.empty(size, np.float32), np.empty(size, np.float32)
     for k in range(size):
         scale = ONE / matrix[k, k]
-        matrix[k, k] = ONE
-        for j in range(size):
-            pivot[j] = matrix[k, j] * scale
-        factors = matrix[:, k].copy()
-        matrix[:, k] = 0
+        for i in range(size):
+            pivot[i] = matrix[k, i] * scale
+        for i in range(size):
+            factors[i], matrix[i, k] = matrix[i, k], 0
+        pivot[k] = scale
         for i in range(size):
             factor = factors[i]
             for j in range(size):
