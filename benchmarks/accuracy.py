@@ -1,7 +1,7 @@
 """Held-out error and time of `knnlab init`, `run` and predicting, beside default CatBoost.
 
 python benchmarks/accuracy.py [TABLE | suite | others ...] [--splits N] [--data FOLDER]
-                              [--catboost FILE] [--retime] [--million]
+                              [--catboost FILE] [--retime] [--set KEY=VALUE ...] [--million]
 
 It prints the tables of docs/accuracy.md.
 """
@@ -10,6 +10,7 @@ import argparse
 import json
 import resource
 import time
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -101,12 +102,12 @@ def catboost(train, test, task):
     return pd.DataFrame(model.predict_proba(asked), columns=model.classes_)
 
 
-def init_then_run(table, test, task):
+def init_then_run(table, test, task, overrides=()):
     """As `catboost`, but from the training rows' file, which is read within the time."""
     spec = table.with_suffix(".yaml")
     with collecting():
         write_spec(table, "y", spec, task)
-        model = knnlab.run(spec, track=False).model
+        model = knnlab.run(spec, overrides=overrides, track=False).model
         if task == "regression":
             return model.predict(test.drop(columns="y"))
         return pd.DataFrame(model.predict_proba(test.drop(columns="y")), columns=model.classes)
@@ -132,11 +133,11 @@ def measure(method, train, test, task):
     return times | errors(test.y, predicted, task)
 
 
-def measure_knnlab(train, test, task):
+def measure_knnlab(train, test, task, overrides=()):
     with TemporaryDirectory() as folder:
         table = Path(folder, "train.csv")
         train.to_csv(table, index=False)
-        return measure(init_then_run, table, test, task)
+        return measure(partial(init_then_run, overrides=overrides), table, test, task)
 
 
 def measure_catboost(train, test, task, key, file, again):
@@ -175,7 +176,7 @@ def compare(name, frame, task, arguments):
     for seed in range(arguments.splits):
         train, test = split(frame, seed)
         again = arguments.retime and seed == 0
-        ours.append(measure_knnlab(train, test, task))
+        ours.append(measure_knnlab(train, test, task, arguments.set))
         theirs.append(
             measure_catboost(train, test, task, f"{name} {seed}", arguments.catboost, again)
         )
@@ -211,6 +212,15 @@ def print_means(groups):
         )
 
 
+def warm_up():
+    """Import both libraries and load their compiled code, so that the first table does not pay."""
+    frame = pd.DataFrame(np.random.default_rng(0).random((300, 3)), columns=["a", "b", "y"])
+    classes = frame.assign(y=np.where(frame.y > 0.5, "high", "low"))
+    for table, task in (frame, "regression"), (classes, "classification"):
+        measure_knnlab(*split(table, 0), task)
+        measure(catboost, *split(table, 0), task)
+
+
 def million():
     """Friedman's first function, with 15 idle columns: a million rows, then 10,000 new ones."""
     from sklearn.datasets import make_friedman1
@@ -233,9 +243,11 @@ def main():
     parser.add_argument("--data", type=Path, default=DATA, help="the folder of public tables")
     parser.add_argument("--catboost", type=Path, help="a JSON file that keeps CatBoost's results")
     parser.add_argument("--retime", action="store_true", help="run CatBoost's first split again")
+    parser.add_argument("--set", action="append", default=[], help="as for `knnlab run`")
     parser.add_argument("--million", action="store_true", help="one large generated table instead")
     arguments = parser.parse_args()
     print(hardware())
+    warm_up()
     if arguments.million:
         return million()
     if not arguments.data.exists():

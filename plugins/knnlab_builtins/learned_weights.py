@@ -32,6 +32,7 @@ def learned_weights(
     """Learn how much each column should count, from 0 to 1, so that near rows have like targets."""
     size = min(MAX_ROWS, max(MAX_CELLS // train.shape[1], 500))
     rows, targets = train[:size], targets[:size]  # they come shuffled
+    # `owner` is the original column behind each encoded one.
     _, starts, owner = np.unique(_runs(columns), return_index=True, return_inverse=True)
     span = np.maximum.reduceat(np.ptp(rows, axis=0), starts)
     if len(rows) < 3 or not span.any() or targets.min() == targets.max():
@@ -84,11 +85,11 @@ def _descend(rows: Array, owner: Array, targets: Array, classes: bool) -> Array:
 def _pruned(weights: Array, rows: Array, owner: Array, gaps: Array) -> Array:
     """Give 0 to the faintest columns, while they add up to under half a neighbour's distance."""
     # A median, since a sparse column with a great weight sets a few anchors very far from all.
-    reach = np.median(np.einsum("f,fan->a", weights, gaps)) / gaps.shape[2]
+    typical = np.median(np.einsum("f,fan->a", weights, gaps)) / gaps.shape[2]
     # What each column adds between two random rows: a root mean square, to spare a rare flag.
     adds = weights * np.sqrt(np.bincount(owner, np.square(np.diff(rows, axis=0)).mean(axis=0)))
     order = np.argsort(adds, kind="stable")
-    faint = (np.cumsum(adds[order]) < reach / 2) & (adds[order] < FAINT * adds.max())
+    faint = (np.cumsum(adds[order]) < typical / 2) & (adds[order] < FAINT * adds.max())
     weights[order[faint]] = 0
     return weights
 

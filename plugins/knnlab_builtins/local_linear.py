@@ -71,15 +71,15 @@ def _tilt(weights: Array, rows: Array, queries: Array, reference: Array, ridge: 
 
         # The neighbours' mean square distance: so the fit has no unit, and a far query cannot
         # extrapolate without bound.
-        reach = 0.0
+        mean_square = 0.0
         for c in range(width):
-            reach += centre[c] * centre[c]
+            mean_square += centre[c] * centre[c]
         for i in range(size):
-            reach += system[i, i]
-        if not 1e-280 < reach < 1e280:
+            mean_square += system[i, i]
+        if not 1e-280 < mean_square < 1e280:
             continue
         for i in range(size):
-            system[i, i] += ridge * reach / k
+            system[i, i] += ridge * mean_square / k
             solution[i] = 0.0 if wide else -centre[i]
         for c in range(width if wide else 0):
             offset = centre[c]
