@@ -145,14 +145,11 @@ def cluster(workers: int | None, scheduler: str | None) -> Iterator[Backend]:
 def _executor(client: Any, scheduler: str | None, job: Job) -> Iterator[OnDask]:
     if client.status != "running":
         raise ClusterError(_LOST)
-    versions = _versions(job)
-    for package, wanted in versions.items():
-        for worker, found in client.run(metadata.version, package, on_error="return").items():
-            _check_version(worker, package, found, wanted)
-    job = replace(job, validation=_to_send(client, job.validation))
-    delivery = f"{_PREFIX}{client.id} {uuid.uuid4().hex[:8]}"
-    client.register_plugin(_Delivery(job, versions), name=delivery)
-    executor, interrupted = OnDask(client, delivery), False
+    try:
+        executor = OnDask(client, _deliver(client, job))
+    except OSError:
+        raise ClusterError(_LOST) from None
+    interrupted = False
     try:
         with _watching(client, scheduler):
             yield executor
@@ -163,7 +160,19 @@ def _executor(client: Any, scheduler: str | None, job: Job) -> Iterator[OnDask]:
         for future in list(executor.futures):  # an error's traceback would keep them running
             future.release()
         if scheduler or not interrupted:  # Ctrl-C ends a local cluster's workers too
-            _withdraw(client, delivery)
+            _withdraw(client, executor.delivery)
+
+
+def _deliver(client: Any, job: Job) -> str:
+    """Check the workers, and send them the job. Gives the name under which they keep it."""
+    versions = _versions(job)
+    for package, wanted in versions.items():
+        for worker, found in client.run(metadata.version, package, on_error="return").items():
+            _check_version(worker, package, found, wanted)
+    job = replace(job, validation=_to_send(client, job.validation))
+    name = f"{_PREFIX}{client.id} {uuid.uuid4().hex[:8]}"
+    client.register_plugin(_Delivery(job, versions), name=name)
+    return name
 
 
 def _to_send(client: Any, validation: Validation) -> Validation:

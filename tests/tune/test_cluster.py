@@ -200,6 +200,17 @@ def test_a_worker_that_sees_a_file_of_vectors_maps_it(tmp_path):
     assert result.results == knnlab.run(spec, track=False).results
 
 
+def test_a_lost_scheduler_stops_a_study_instead_of_failing_each_table(tmp_path, spec):
+    spec["data"] = [{"name": name, **spec["data"]} for name in "ab"]
+    path, notices = write(tmp_path / "e.yaml", json.dumps(spec)), []
+    with ExitStack() as cluster:
+        address, _ = cluster.enter_context(dask_cluster(tmp_path / "gone", 0))
+        how = {"on_notice": notices.append, "on_progress": lambda *_: cluster.close()}
+        with pytest.raises(knnlab.UserError, match="lost the Dask scheduler"):
+            knnlab.run(path, track=False, scheduler=address, **how)
+    assert not any("failed" in text for text in notices)
+
+
 def test_an_absent_scheduler_gets_a_message(tmp_path, spec):
     path = write(tmp_path / "e.yaml", json.dumps(spec))
     done = command("run", path, "--no-track", "--scheduler", free_address(), status=2)
