@@ -116,7 +116,8 @@ class _Runner:
                 result.report = str(folder / outputs.REPORT)
             elif tracker:
                 folder = Path(stack.enter_context(TemporaryDirectory()))
-                outputs.write_outputs(result, folder, stays=False)
+                with tracker.staging():
+                    outputs.write_outputs(result, folder, stays=False)
             if tracker and folder:
                 tracker.finish(result, folder)
         plan.fold_cache.free_matrices()

@@ -33,7 +33,7 @@ _PATH_COLUMNS = [  # where MLflow keeps absolute paths
 ]
 _VIEW = "mlflow.sharedViewState."  # and a key: the experiment's tag that holds a saved view
 _LONGEST_VIEW = 5000  # characters that such a tag holds
-_BLANK_STATE = {  # which an older UI needs spelt out
+_BLANK_STATE: dict[str, Any] = {  # which an older UI needs spelt out
     "startTime": "ALL",
     "lifecycleFilter": "Active",
     "modelVersionFilter": "All Runs",

@@ -78,6 +78,14 @@ class Tracker:
         self._deliver()
         return dict(self.runs.ids)
 
+    @contextmanager
+    def staging(self) -> Iterator[None]:
+        """Around the writing of files that only the store gets. A full disk then loses no score."""
+        try:
+            yield
+        except UserError as error:
+            self._failure = StoreError(self.store.address, str(error).rstrip("."))
+
     def finish(self, result: Result, folder: Path) -> None:
         """Rank the runs, and give the winner the model, spec, results and report in `folder`."""
         if not self._failure:

@@ -11,6 +11,7 @@ import urllib.error
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import psutil
 import pytest
@@ -75,6 +76,15 @@ def test_a_classifier_gives_labels_and_probabilities(here):
     shares = model.predict(frame, {"details": True})[["probability_<=50K", "probability_>50K"]]
     assert (shares.to_numpy() == result.model.predict_proba(frame)).all()
     assert model.metadata.get_input_schema().input_names() == ["length", "depth", "kind"]
+
+
+def test_pyfunc_takes_vectors_and_text(here):
+    random = np.random.default_rng(0)
+    titles = [" ".join(random.choice(["red", "old", "oak", "door", "lamp"], 3)) for _ in range(40)]
+    rows = pd.DataFrame({"vector": random.normal(size=(40, 4)).tolist(), "title": titles})
+    spec = {"data": {"target": "y", "types": {"title": "text"}}, "k": 3}
+    result = knnlab.run(spec, data=rows.assign(y=random.normal(size=40)))
+    assert list(pyfunc(result, here).predict(rows[:5])) == list(result.model.predict(rows[:5]))
 
 
 def test_a_model_holds_no_pickle_and_nothing_else_from_the_working_folder(here):

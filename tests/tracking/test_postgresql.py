@@ -32,7 +32,7 @@ def server():
     )
     if not found:
         pytest.skip("PostgreSQL is not installed")
-    user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
+    user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
     port = rig.free_port()
     with tempfile.TemporaryDirectory() as folder:
 

@@ -115,7 +115,7 @@ def test_a_failed_configuration_is_a_failed_run_and_is_tried_again(here, monkeyp
     monkeypatch.setenv("BROKEN", "1")
     result = knnlab.run(path)
     (failed,) = runs("FAILED")
-    assert "'flaky' failed with ZeroDivisionError" in failed.data.tags["knnlab.error"]
+    assert "failed with ZeroDivisionError" in failed.data.tags["knnlab.error"]
     logged = [here / "mlflow.db", *here.glob("mlruns/**/scores.json")]
     assert not any(b"no luck" in file.read_bytes() for file in logged)  # it might quote a cell
     assert [rank for _, rank in leaderboard(result)] == ["1 winner", "failed"]

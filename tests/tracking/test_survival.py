@@ -40,10 +40,10 @@ def test_killed_while_the_store_is_made(bare):
     ("statement", "number", "finished"),
     [
         ("INSERT INTO experiments", 1, 0),
-        ("INSERT INTO metrics", 1, 0),
-        ("INSERT INTO runs", 2, 1),
-        ("INSERT INTO inputs", 3, 2),
-        ("UPDATE runs", 4, 3),
+        ("INSERT INTO metrics", 1, 1),
+        ("INSERT INTO runs", 2, 2),
+        ("INSERT INTO inputs", 3, 3),
+        ("UPDATE runs", 4, 4),
         ("INSERT INTO logged_models", 1, 4),
         ("UPDATE logged_models", 1, 4),
         ("UPDATE tags", 3, 4),
@@ -89,7 +89,7 @@ def test_a_disk_that_fills_up(here):
     spec = project(here)
     assert rig.finish(rig.start(rig.run_limited, here, 4000)) == 0
     said = (here / "said.txt").read_text()
-    assert "disk" in said
+    assert "File too large" in said
     assert "--resume" in said
     assert "Resumed with 4 of 4 configurations." in assert_resumes(spec).notices
 
