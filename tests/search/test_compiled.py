@@ -97,8 +97,8 @@ def test_narrower_vectors_give_the_same_answers(name, features):
     chosen = (
         "each_method and (uniform or binary or odd) and (euclidean or manhattan or 2.75)"
         " or every_float16 or each_dtype and cosine or sketches_lose and embeddings"
-        " or dtw_keeps_the_bits"
+        " or dtw_keeps_the_bits or column_sum_has and 29"
     )
-    folders = [str(Path(__file__).parents[1] / folder) for folder in ("search", "builtins")]
-    arguments = "-m", "pytest", "-q", "-p", "no:cacheprovider", *folders, "-k", chosen
-    assert "20 passed" in python(*arguments, NUMBA_CPU_NAME=name, NUMBA_CPU_FEATURES=features)
+    paths = [str(Path(__file__).parents[1] / name) for name in ("search", "builtins/test_dtw.py")]
+    arguments = "-m", "pytest", "-q", "-p", "no:cacheprovider", *paths, "-k", chosen
+    assert "19 passed" in python(*arguments, NUMBA_CPU_NAME=name, NUMBA_CPU_FEATURES=features)

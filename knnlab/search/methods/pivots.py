@@ -72,9 +72,10 @@ class Pivots:
         quantiser, few = self.quantiser, min(3 + 2 * k * self.count // len(self.rows), 12)
         keys, nearest = self._keys(points, every, few)
         homes = np.minimum(nearest[-1] | BYTE, quantiser.ceiling)
-        distances, homes = (
-            quantiser.roots(x) / quantiser.stretch - 3 * quantiser.floor for x in (keys, homes)
-        )
+        distances, homes = quantiser.roots(keys), quantiser.roots(homes)
+        for roots in (distances, homes):
+            roots /= quantiser.stretch
+            roots -= 3 * quantiser.floor
         return distances, homes, np.argsort(nearest[0, : len(points)] & BYTE)
 
     def _keys(self, points: Array, rows: Array, few: int) -> tuple[Array, Array]:

@@ -128,9 +128,11 @@ class Quantiser:
         _round(rows, centre, scale, top, self.p, points, points.view(self.values), errors)
 
     def roots(self, keys: Array) -> Array:
-        """The root K of each key, as a float32."""
-        sizes: Array = keys.astype(np.float32) if self.whole else keys.view(np.float32)
-        return sizes if self.p in (1, math.inf) else sizes ** (1 / self.p)
+        """The root K of each key, as a float32. It may overwrite `keys`."""
+        roots: Array = keys.astype(np.float32) if self.whole else keys.view(np.float32)
+        if self.p not in (1, math.inf):
+            roots **= 1 / self.p
+        return roots
 
 
 def _mapped(distance: Step, rows: Array) -> Array:

@@ -137,8 +137,9 @@ class Scan:
             if not self._answer(request, trial, measurable):
                 return
         cost = keys_cost(size, width, self.quantiser.whole) + settling_cost(width, request.k)
-        block = 8 * BLOCK if self.dense else min(BLOCK, 1 + 2**18 // request.k)
-        most = min(block, max(LANES, int(16 * LONG / cost)))
+        # Narrow panels are cheap to fetch again, so there the shortlists get the cache.
+        block = min(BLOCK if width > 32 else BLOCK // 2, 1 + 2**18 // request.k)
+        most = min(8 * BLOCK if self.dense else block, max(LANES, int(16 * LONG / cost)))
         least = max(int(BRIEF / cost) + 1, -(-len(numbers) // thread_count()))
         spread(
             lambda i, j: self._answer(request, numbers[i:j], measurable),
@@ -151,16 +152,15 @@ class Scan:
         """Scan one block. Returns whether its queries averaged `measurable` rows or fewer."""
         quantiser, k = self.quantiser, request.k
         points, slacks = quantiser.place_queries(request.queries.take(numbers, axis=0), self.worst)
-        most = measurable * len(numbers)
+        most, table = measurable * len(numbers), (self.panels, self.rows)
         if self.dense:
             lists = shortlists(quantiser, self.outliers, k, 1, max(k, LANES))
             queries = numbers, quantiser.as_queries(points), slacks
             keys = aligned((len(self.panels), TILE, LANES), np.int32)
-            table = self.panels, self.rows
             return bool(request.run(dense.scan, lists, *queries, *table, most, keys))
 
-        slots = len(numbers) + -len(numbers) % LANES
-        lists = shortlists(quantiser, self.outliers, k, slots, max(k, 4))
+        slots = np.arange(len(numbers) + -len(numbers) % LANES, dtype=np.int32)
+        lists = shortlists(quantiser, self.outliers, k, len(slots), max(k, 4))
         if self.sketcher:
             coarse, errors = self.sketcher.sketch(points)
             located = self.pivots.locate(coarse, k)
@@ -171,16 +171,9 @@ class Scan:
         else:
             located = self.pivots.locate(points, k)
             sketches = Sketches(0.0, self.sketch_panels, points, slacks, lists.radii, lists.limits)
-        block = Block(
-            np.arange(slots, dtype=np.int32),
-            numbers,
-            quantiser.as_queries(points),
-            slacks,
-            *located,
-        )
-        table = self.panels, self.rows
-        scratch = aligned((TILE, LANES), np.int32), np.empty(slots + LANES, np.int32)
+        block = Block(slots, numbers, quantiser.as_queries(points), slacks, *located)
         bounds = sketches, self.pivots.segments
+        scratch = aligned((TILE, LANES), np.int32), np.empty(len(slots) + LANES, np.int32)
         return bool(request.run(_scan, lists, block, *bounds, *table, most, *scratch))
 
 
