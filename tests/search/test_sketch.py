@@ -85,7 +85,7 @@ def test_an_index_that_is_asked_again_and_again_gains_sketches():
     index, sketched = build_index(rows, chosen), []
     for count in (50, 6000, 6000):
         assert (index.query(rows[:count], 1)[1][:, 0] == np.arange(count)).all()
-        scans = [option.method for option in index.selector.options[1:] if option.method]
+        scans = [option.method for option in index.selector.options if option.method]
         sketched.append(bool(scans[0].sketcher))
     assert (sketched[0], sketched[-1]) == (False, True)
 

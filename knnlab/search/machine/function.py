@@ -84,13 +84,14 @@ def _jitted(function: FunctionType, checked: bool, done: dict[Any, Any]) -> Any:
         return _jitted(helper, checked, done) if helper else _frozen(value)
 
     if function not in done:
-        code, space = function.__code__, dict(function.__globals__)
+        code, namespace = function.__code__, dict(function.__globals__)
         cells = tuple(CellType() for _ in code.co_freevars)
-        copy = FunctionType(code, space, None, function.__defaults__, cells or None)
+        copy = FunctionType(code, namespace, None, function.__defaults__, cells or None)
         copy.__kwdefaults__ = function.__kwdefaults__
         options = {"boundscheck": checked, "no_cpython_wrapper": True, "forceinline": True}
         done[function] = jit(copy, keep=False, **options)
-        space.update({name: prepared(space[name]) for name in global_names(code) if name in space})
+        for name in namespace.keys() & global_names(code):
+            namespace[name] = prepared(namespace[name])
         for cell, original in zip(cells, function.__closure__ or (), strict=True):
             cell.cell_contents = prepared(original.cell_contents)
     return done[function]

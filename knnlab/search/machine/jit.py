@@ -26,7 +26,7 @@ from knnlab.plugins.plugin import Function
 from knnlab.search.machine import sums  # noqa: F401 (it teaches Numba `column_sum`)
 from knnlab.search.machine.threads import FORK_LOCKS
 
-if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+if numba.config.DISABLE_JIT:
     raise UserError(
         "NUMBA_DISABLE_JIT is set, and knnlab's search cannot run as plain Python. Unset it. "
         "To debug a distance, call the function itself on two rows."

@@ -97,9 +97,9 @@ class _Vector:
     __sub__, __rsub__ = _arithmetic("fsub"), _arithmetic("fsub", reflected=True)
     __mul__, __rmul__ = _arithmetic("fmul"), _arithmetic("fmul", reflected=True)
     __truediv__, __rtruediv__ = _arithmetic("fdiv"), _arithmetic("fdiv", reflected=True)
-    __eq__, __ne__, __lt__, __le__, __gt__, __ge__ = map(
-        _comparison, ["==", "!=", "<", "<=", ">", ">="]
-    )
+    __eq__, __ne__ = _comparison("=="), _comparison("!=")
+    __lt__, __le__ = _comparison("<"), _comparison("<=")
+    __gt__, __ge__ = _comparison(">"), _comparison(">=")
 
     def __abs__(self) -> "_Vector":
         return _Vector(self.builder, llvm(self.builder, "fabs", self.value))

@@ -20,7 +20,7 @@ class Table:
 
     def __init__(self, base: Array, rows: Array | None = None) -> None:
         self.base, self.rows = base, rows
-        self.shape = len(base if rows is None else rows), base.shape[1]
+        self.shape: tuple[int, int] = len(base if rows is None else rows), base.shape[1]
         self._addresses: tuple[int, int] | None = None
 
     @classmethod

@@ -30,6 +30,7 @@ class ByteForecast:
         points, errors = self.quantiser.place(reference.view(sample(self.size, ROWS)))
         rows, _ = split_outliers(errors)
         self.sampled = len(rows)
+        self._by_k: dict[int, tuple[float, float]] = {}
         if self.sampled < QUERIES:
             return
         queries = self.quantiser.as_queries(points[rows[:QUERIES]])
@@ -43,8 +44,11 @@ class ByteForecast:
 
     def cycles(self, k: int) -> tuple[float, float]:
         """What bytes would save on one query's keys, and what they would spend on its shortlist."""
-        if self.sampled < QUERIES:
-            return 0, math.inf
+        if k not in self._by_k:
+            self._by_k[k] = self._cycles(k) if self.sampled >= QUERIES else (0, math.inf)
+        return self._by_k[k]
+
+    def _cycles(self, k: int) -> tuple[float, float]:
         kth = self.nearest * (k * self.sampled / self.size) ** (1 / max(self.dimension, 1))
         growth = self.dimension * math.log1p(4 * WORST * self.error / kth)
         surplus = k * math.expm1(min(growth, 20))

@@ -23,6 +23,10 @@ from knnlab.search.methods.quantiser import CHUNK, Quantiser, sample
 
 MOST = 252  # pivots: whole tiles, and each one's number fits in the last byte of a key
 BYTE = 255
+# In many columns, a cluster that got no pivot would widen the extent of nearly every panel. So rows
+# that are this many times the usual distance from their pivot form groups of their own.
+REMOTE = 1.7
+WIDE = 16  # words in a point
 
 
 class Segments(NamedTuple):
@@ -42,22 +46,29 @@ class Pivots:
             self.rows, self.segments = rows, Segments(np.arange(panels + 1), *none)
             return
         self.points = quantiser.as_queries(points[rows[sample(len(rows), self.count)]])
-        entries = np.empty(len(rows), np.uint64)  # pivot, key without its last byte, row
+        nearest = np.empty(len(rows), np.int32)  # each row's key, with the pivot in its last byte
 
         def assign(i: int, j: int) -> None:
-            nearest = self._keys(points, rows[i:j], 1)[1][0, : j - i].astype(np.uint64)
-            entries[i:j] = (nearest & BYTE) << 56 | nearest >> 8 << 32 | rows[i:j].astype(np.uint64)
+            nearest[i:j] = self._keys(points, rows[i:j], 1)[1][0, : j - i]
 
         each = LANES * (1 + CHUNK // LANES // (points.shape[1] + self.count // 4))
         spread(assign, len(rows), least=each, most=each)
+        groups = nearest & BYTE
+        if points.shape[1] >= WIDE:
+            roots = quantiser.roots(nearest.copy())
+            groups[roots > REMOTE * np.median(roots[:: 1 + len(rows) // 256])] += BYTE + 1
+        # Sorting values is far quicker than `argsort`, so group, key and row share one number.
+        entries = groups.astype(np.uint64) << 55
+        entries |= (nearest >> 8).astype(np.uint64) << 32
+        entries |= rows.astype(np.uint64)
         entries.sort()
-        self.rows, groups = entries.astype(np.int32), (entries >> 56).astype(np.int64)
+        self.rows, groups = entries.astype(np.int32), (entries >> 55).astype(np.int64)
         last = np.append(groups[1:] != groups[:-1], True)
         last[LANES - 1 :: LANES] = True
         ends = np.flatnonzero(last)  # each segment's last row is its farthest
-        extents = quantiser.roots((entries[ends] >> 24).astype(np.int32) | BYTE)
+        extents = quantiser.roots((entries[ends] >> 24).astype(np.int32) & NEVER | BYTE)
         starts = np.searchsorted(ends, np.arange(0, len(rows) + LANES, LANES))
-        self.segments = Segments(starts, groups[ends], extents)
+        self.segments = Segments(starts, groups[ends] & BYTE, extents)
 
     def locate(self, points: Array, k: int) -> tuple[Array, Array, Array]:
         """Where the points of some queries lie among the pivots.

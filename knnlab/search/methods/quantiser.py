@@ -69,7 +69,7 @@ class Quantiser:
         self.floor = (columns * 2.0**-124) ** (1 / power)
         if p != math.inf:
             self.floor += min((columns * 2.0**-1022) ** (1 / p) * self.key_scale, 2.0**50)
-        if self.whole:  # stored as int32 words: the squared length, then the values
+        if self.whole:  # a first word, then the values
             self.dtype, self.width = np.dtype(np.int32), 1 + -(-columns * self.values.itemsize // 4)
             self.ceiling = PADDING_KEY - 1
         else:
@@ -91,15 +91,14 @@ class Quantiser:
     def place_queries(self, rows: Array, worst: float) -> tuple[Array, Array]:
         """The points and slacks of queries. `worst` is the largest error in the reference."""
         rows = _mapped(self.distance, rows)
-        points = np.zeros((len(rows) + TILE, self.width), self.dtype)[: len(rows)]  # see `dense.py`
-        errors = np.empty(len(rows))
+        whole_tiles = np.zeros((len(rows) + TILE, self.width), self.dtype)  # for `dense.scan`
+        points, errors = whole_tiles[: len(rows)], np.empty(len(rows))
         self._store(rows, points, errors)
         slacks = errors + (worst if self.whole else errors) + self.floor
         if self.distance.plugin.mapping:
             with np.errstate(all="ignore"):
-                slacks += np.sqrt(np.einsum("ij,ij->i", rows, rows)) * (
-                    self.key_scale * self.leeway
-                )
+                lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+                slacks += lengths * (self.key_scale * self.leeway)
         return points, slacks
 
     def as_queries(self, points: Array) -> Array:
@@ -174,7 +173,7 @@ def _byte_frame(rows: Array, origin: Array) -> tuple[Array, float]:
 
 
 def split_outliers(errors: Array) -> tuple[Array, Array]:
-    """The numbers of the rows that have a place, and of the outliers."""
+    """The numbers of the rows that have a point, and of the outliers."""
     placed = errors < np.inf
     return np.flatnonzero(placed).astype(np.int32), np.flatnonzero(~placed).astype(np.int32)
 

@@ -25,8 +25,9 @@ from knnlab.search.methods.shortlist import settling_cost
 from knnlab.search.methods.top_k import Request
 
 NARROW = 6  # up to this many columns, a tree prunes well whatever the rows
+TREE_COLUMNS = 48  # beyond these, a tree costs much memory and prunes no better than pivots
 BYTES_WORK = 5e6  # cycles of keys, below which judging bytes costs more than they save
-WIDE = 12  # from this many on, bytes save enough to be considered
+BYTE_COLUMNS = 12  # from this many on, bytes save enough to be considered
 
 
 @dataclass
@@ -43,8 +44,8 @@ class Selector:
 
     def __init__(self, reference: Table, distance: Step, p: float) -> None:
         self.reference, self.distance, self.p = reference, distance, p
-        dtypes: list[Any] = [None]
-        if p in (1, 2) and BYTES and reference.shape[1] >= WIDE:
+        dtypes: list[Any] = [None] if reference.shape[1] <= TREE_COLUMNS else []
+        if p in (1, 2) and BYTES and reference.shape[1] >= BYTE_COLUMNS:
             dtypes.append(np.int8)
         if p in (1, 2):
             dtypes.append(np.int16)
