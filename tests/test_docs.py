@@ -1,5 +1,7 @@
 """The docs' examples run, and the docs leave nothing out."""
 
+import json
+import os
 import re
 import shlex
 import shutil
@@ -19,6 +21,14 @@ from knnlab.spec.study import read_spec
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # These need a server or a cluster, and have tests of their own.
 ELSEWHERE = re.compile(r"knnlab ui|--scheduler|--tracking-uri")
+SESSION = """
+import contextlib, io, json, sys
+names = {}
+for line in sys.stdin:
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        exec(json.loads(line), names)
+    print(json.dumps(printed.getvalue()), flush=True)
+"""
 
 
 def text(name):
@@ -29,25 +39,47 @@ def blocks(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", text(page), re.MULTILINE | re.DOTALL)
 
 
+def outputs(page, folder):
+    """Run a page's examples in `folder`, and yield what each block prints.
+
+    A block that starts with a file's name is that file. The other Python is one session.
+    """
+    shutil.copytree(ROOT / "experiments", folder / "experiments")
+    argv = [sys.executable, "-c", SESSION]
+    environment = os.environ | {"MLFLOW_DISABLE_TELEMETRY": "true"}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
+    with subprocess.Popen(argv, cwd=folder, env=environment, **pipes) as session:
+        for language, code in blocks(page):
+            printed = ""
+            if named := re.match(r"# (\S+\.\w+)\n", code):
+                write(folder / named[1], code)
+            if language == "yaml":
+                read_spec(write(folder / "block.yaml", code))
+            elif language == "python" and not named:
+                print(json.dumps(code), file=session.stdin, flush=True)
+                printed = json.loads(session.stdout.readline())
+            elif language == "sh":
+                for line in code.splitlines():
+                    if line.startswith("knnlab ") and not ELSEWHERE.search(line):
+                        printed = command(*shlex.split(line, comments=True)[1:], cwd=folder).stdout
+            yield language, code, printed
+
+
+def shape(line):
+    """A line without its numbers, whose last digits vary with the libraries' versions."""
+    return re.sub(r"[-+]?\d[\d.,e]*|[\s─=]", "", line)
+
+
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name
 )
-def test_examples_run(page, tmp_path):
-    """A block that starts with a file's name is that file. The other Python is one script."""
-    shutil.copytree(ROOT / "experiments", tmp_path / "experiments")
-    script = ""
-    for language, code in blocks(page):
-        if named := re.match(r"# (\S+\.\w+)\n", code):
-            write(tmp_path / named[1], code)
-        if language == "yaml":
-            read_spec(write(tmp_path / "block.yaml", code))
-        elif language == "python" and not named:
-            script += code
-        elif language == "sh":
-            for line in code.splitlines():
-                if line.startswith("knnlab ") and not ELSEWHERE.search(line):
-                    command(*shlex.split(line, comments=True)[1:], cwd=tmp_path)
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+def test_examples_run_and_print_what_is_shown(page, tmp_path):
+    """A block of text that follows an example which prints shows some of those lines."""
+    real = set()
+    for language, code, printed in outputs(page, tmp_path):
+        if language == "text" and real:
+            assert [line for line in code.splitlines() if shape(line) not in real] == []
+        real = {"…", "", *map(shape, printed.splitlines())} if printed else set()
 
 
 def test_the_tutorial_ends_in_the_example_package():
