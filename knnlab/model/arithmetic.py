@@ -54,7 +54,7 @@ def _are_equal(weights: Array) -> bool:
 
 
 def _shown(value: object) -> str:
-    return f"{value:.10g}" if isinstance(value, float) else str(value)
+    return f"{value:.7g}" if isinstance(value, float) else str(value)
 
 
 def _joined(terms: Sequence[str], between: str) -> str:

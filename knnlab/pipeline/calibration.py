@@ -17,7 +17,8 @@ _PRIOR = 1.0  # the pull towards `_START`, in rows of evidence
 _MAX_CELLS = 200_000  # rows × classes that are fitted
 _ROUNDS = 30
 _TRUSTS = np.array([0, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.98, 0.995, 1])
-_LUCK = 1.5, 3.5  # standard errors of a gain that may well be luck, and of one that is not
+_LUCK = 2, 4  # standard errors of a gain that may well be luck, and of one that is not
+_WIDE_LUCK = 3.5, 6
 _LEAST_TRUST = 0.02  # which keeps the order of the rows
 
 
@@ -47,17 +48,18 @@ def fit_calibration(probabilities: Array, truth: Array, class_shares: Array) -> 
     return Calibration(weights, class_shares)
 
 
-def trust_in(calibrated: Array, class_shares: Array) -> float:
+def trust_in(calibrated: Array, class_shares: Array, wide: bool) -> float:
     """How much of a calibration to keep, from 0 to 1, where the rest goes by the class shares.
 
     Both hold the probability of each row's true class, on rows that had no say in the choice of
     the model. The best mixture of the two stands only as far as its gain is clearly not luck.
+    A `wide` table needs more evidence: some of its many columns fit any labels in every fold.
     """
     gains = calibrated / class_shares - 1
     z = gains.mean() * np.sqrt(len(gains)) / max(gains.std(), 1e-9)
     mixtures = _TRUSTS[:, None] * calibrated + (1 - _TRUSTS[:, None]) * class_shares
     best = _TRUSTS[np.log(mixtures + 1e-300).sum(axis=1).argmax()]
-    return float(max(best * np.interp(z, _LUCK, [0, 1]), _LEAST_TRUST))
+    return float(max(best * np.interp(z, _WIDE_LUCK if wide else _LUCK, [0, 1]), _LEAST_TRUST))
 
 
 def _terms(probabilities: Array, class_shares: Array) -> Array:

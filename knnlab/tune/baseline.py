@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,11 +14,15 @@ from knnlab.notices import notice
 from knnlab.pipeline.predictions import Predictions
 from knnlab.plugins.plugin import Step
 from knnlab.tune.cv_result import CVResult
-from knnlab.tune.expected import Expected
+from knnlab.tune.expected import Expected, unchosen
 from knnlab.tune.plan import Plan
 from knnlab.tune.ranking import LeaderboardRow, compare
 from knnlab.tune.result import Result
 from knnlab.tune.score import score_fold
+
+_LUCK = 2, 4  # standard errors of a lead that may well be luck, and of one that is not
+_NEGLIGIBLE = 0.01  # of the baseline's error
+_FEW_CLASSES = 10
 
 Rule = Callable[[Array], float]  # from the training targets to the constant
 
@@ -39,7 +45,56 @@ def is_beaten(
 ) -> bool:
     """Whether the winner's expected score is clearly better than the baseline's."""
     lead, margin = _lead(plan, baseline, winner, expected)
-    return bool(lead > np.nan_to_num(margin))
+    # A model that is all but the baseline differs from it very steadily, by next to nothing.
+    room = min(abs(baseline.score), abs(1 - baseline.score)) if plan.sign > 0 else baseline.score
+    return bool(lead > max(np.nan_to_num(margin), _NEGLIGIBLE * room))
+
+
+def tempered(
+    plan: Plan, baseline: LeaderboardRow, winner: LeaderboardRow, expected: Expected
+) -> Expected:
+    """`expected`, drawn towards chance where its lead over that may be luck.
+
+    Folds train on each other's rows, so they share some of their luck, and the trials find only
+    about half of the winner's optimism. Where there is little else, it is taken off once more.
+    """
+    if len(expected.blocks) < 2 or plan.candidates == 1:
+        return expected
+    signs = np.array([step.plugin.sign for step in plan.scorers.values()])
+    own, constant = (unchosen(plan, row).scores for row in (winner, baseline))
+    gaps = expected.blocks - baseline.blocks[: len(expected.blocks)]
+    errors = np.hypot(plan.standard_error(gaps), expected.choice_errors)
+    with np.errstate(all="ignore"):
+        clearness = np.nan_to_num(signs * (expected.scores - constant) / errors)
+    doubt = np.interp(clearness, _LUCK, [1, 0])
+    if not doubt.any():
+        return expected
+    chance = _chance(plan, constant)
+    lead = signs * (expected.scores - chance)
+    optimism = signs * (own - expected.scores + constant - chance)
+    taken = signs * np.nan_to_num(doubt * np.minimum(lead, optimism).clip(min=0))
+    return replace(expected, scores=expected.scores - taken, blocks=expected.blocks - taken)
+
+
+def _chance(plan: Plan, constant: Array) -> Array:
+    """What a constant scores on new rows. That one class is the commonest may be luck too."""
+    sizes = np.bincount(plan.train.targets) if plan.train.labels else np.zeros(0)
+    if not 2 <= len(sizes) <= _FEW_CLASSES:
+        return constant
+    chi_square = np.square(sizes - sizes.mean()).sum() / sizes.mean()
+    if chi_square > len(sizes) - 1 + 3 * np.sqrt(2 * (len(sizes) - 1)):
+        return constant
+    scores = [
+        score_fold(plan, fold, _constant(plan, fold, partial(_always, code)))[0, :, 0]
+        for code in range(len(sizes))
+        for fold in plan.choosing
+    ]
+    one_class = ["positive_class" in step.plugin.asks for step in plan.scorers.values()]
+    return np.where(one_class, constant, np.mean(scores, axis=0))
+
+
+def _always(code: int, targets: Array) -> int:
+    return code
 
 
 def add_learners(result: Result, learners: Mapping[Step, CVResult]) -> None:
@@ -86,9 +141,12 @@ def _rules(plan: Plan) -> dict[str, Rule]:
     labels, positive = plan.train.labels, plan.train.positive
     if not labels:
         return {"the training mean": np.mean, "the training median": np.median}
-    rules: dict[str, Rule] = {"the commonest class": lambda codes: int(np.bincount(codes).argmax())}
+    name = "the commonest class"
+    if plan.scorers[plan.scorer].plugin.probabilities:
+        name = "the classes' shares"
+    rules: dict[str, Rule] = {name: lambda codes: int(np.bincount(codes).argmax())}
     if positive is not None and "positive_class" in plan.scorers[plan.scorer].plugin.asks:
-        rules[f"the class {labels[positive]!r}"] = lambda codes: positive
+        rules[f"the class {labels[positive]!r}"] = partial(_always, positive)
     return rules
 
 

@@ -40,6 +40,10 @@ class Plan(Validation):
         return self.experiment.spec
 
     @property
+    def candidates(self) -> int:
+        return len(self.grid) * len(self.spec.k)
+
+    @property
     def refines(self) -> bool:
         """Whether the winner is made from out-of-fold predictions, and not simply picked."""
         return self.spec.select == "blend" or self.spec.calibrate or self.threshold is not None
@@ -81,7 +85,7 @@ class Plan(Validation):
             f"{train.target.name} ({task}) from {count(len(train.features), 'feature')} and "
             f"{count(len(train), 'row')}",
             f"{count(len(self.grid), 'configuration')} × {count(ks, 'value')} of k = "
-            f"{count(len(self.grid) * ks, 'candidate')}; {split}",
+            f"{count(self.candidates, 'candidate')}; {split}",
         )
 
     def title(self, index: int) -> str:

@@ -120,7 +120,8 @@ class _Pool:
             sums += given * ~rows
             times += ~rows
         rows = (times > 0) & self._known
-        return trust_in(sums[rows] / times[rows], self._class_shares[truth[rows]])
+        wide = len(self.data.features) > len(self.plan.train)
+        return trust_in(sums[rows] / times[rows], self._class_shares[truth[rows]], wide)
 
     def settle(self, choice: Choice, trust: float, rows: Array) -> Choice:
         """Give its calibration that `trust`, and then set its threshold on these rows."""

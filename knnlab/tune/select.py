@@ -4,7 +4,7 @@ from knnlab.errors import PluginError, count
 from knnlab.model.recipe import Member, Recipe
 from knnlab.notices import notice
 from knnlab.tune import diagnostics, expected
-from knnlab.tune.baseline import is_beaten, no_skill
+from knnlab.tune.baseline import is_beaten, no_skill, tempered
 from knnlab.tune.cv_result import CVResult
 from knnlab.tune.plan import Plan
 from knnlab.tune.ranking import rank
@@ -24,6 +24,8 @@ def select(plan: Plan, results: list[CVResult], notices: list[str]) -> Result:
         winner, estimate = best, expected.of_choice(plan, scored, best)
         recipe = Recipe.of(plan.experiment, Member(plan.grid[best.result.index], best.k))
     baseline = no_skill(plan, winner)
+    if baseline:
+        estimate = tempered(plan, baseline, winner, estimate)
     beaten = baseline is None or is_beaten(plan, baseline, winner, estimate)
     result = Result(plan, results, leaderboard, recipe, estimate, baseline, beaten, notices)
     diagnostics.check_result(result)
