@@ -79,7 +79,7 @@ def expected(folder):
 
 
 def intervals(folder):
-    """The share that 90% intervals hold in each fifth of the predictions for a third of the rows."""
+    """The share that 90% intervals hold in each fifth of the predictions for new rows."""
     for entry, frame in suite(folder, 0):
         if entry.task == "regression":
             train, test = frame[: 2 * len(frame) // 3], frame[2 * len(frame) // 3 :]

@@ -28,6 +28,11 @@ class Calibration:
     class_shares: Array  # (classes,) among the training rows
     trust: float = 1.0  # the rest of the probability goes by `class_shares`
 
+    @property
+    def is_luck(self) -> bool:
+        """Whether held-out rows showed no signal, so that it gives little but the class shares."""
+        return self.trust <= _LEAST_TRUST
+
     def __call__(self, probabilities: Array) -> Array:
         """Calibrate (..., classes). Each row's result depends on that row alone."""
         fitted = _softmax(self.weights, _terms(probabilities, self.class_shares))

@@ -1,7 +1,7 @@
 """The winner's worst held-out predictions, each beside the neighbours that led to it.
 
-Unless the spec says `report: {rows: true}`, a row is named by its line and shows only its target.
-An id counts as a cell, since a person's name beside a salary is what must not be shared.
+A row is named by its id or its line, and shows only its target, unless the spec says
+`report: {rows: true}`.
 """
 
 import math
@@ -114,12 +114,12 @@ class Misses:
         return "; ".join(f"{signed(show, change)} for {name}" for change, name in visible) or "none"
 
     def _row_names(self, rows: Dataset) -> list[str]:
-        """Each row's id if it may be shown, and otherwise its place in its file."""
+        """Each row's id if it has one, and otherwise its place in its file."""
         names = [rows.where(position) for position in range(len(rows))]
         # Frames have no names of their own, so a test row could pass for a training row.
         if rows.table is not self._train.table and rows.table.name == self._train.table.name:
             names = [f"test: {name}" for name in names]
-        if rows.ids is None or not self._shows_cells:
+        if rows.ids is None:
             return names
         pairs = zip(names, rows.ids.plain(), strict=True)
         return [name if given is None else str(given) for name, given in pairs]

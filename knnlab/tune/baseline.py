@@ -51,12 +51,13 @@ def is_beaten(
 
 
 def tempered(
-    plan: Plan, baseline: LeaderboardRow, winner: LeaderboardRow, expected: Expected
+    plan: Plan, baseline: LeaderboardRow, winner: LeaderboardRow, expected: Expected, is_luck: bool
 ) -> Expected:
     """`expected`, drawn towards chance where its lead over that may be luck.
 
     Folds train on each other's rows, so they share some of their luck, and the trials find only
     about half of the winner's optimism. Where there is little else, it is taken off once more.
+    Where calibration has found that the whole signal `is_luck`, chance is what to expect.
     """
     if len(expected.blocks) < 2 or plan.candidates == 1:
         return expected
@@ -67,12 +68,14 @@ def tempered(
     with np.errstate(all="ignore"):
         clearness = np.nan_to_num(signs * (expected.scores - constant) / errors)
     doubt = np.interp(clearness, _LUCK, [1, 0])
-    if not doubt.any():
+    if not (is_luck or doubt.any()):
         return expected
     chance = _chance(plan, constant)
     lead = signs * (expected.scores - chance)
     optimism = signs * (own - expected.scores + constant - chance)
     taken = signs * np.nan_to_num(doubt * np.minimum(lead, optimism).clip(min=0))
+    if is_luck:
+        taken = np.where(_of_one_class(plan), taken, np.nan_to_num(expected.scores - chance))
     return replace(expected, scores=expected.scores - taken, blocks=expected.blocks - taken)
 
 
@@ -89,8 +92,12 @@ def _chance(plan: Plan, constant: Array) -> Array:
         for code in range(len(sizes))
         for fold in plan.choosing
     ]
-    one_class = ["positive_class" in step.plugin.asks for step in plan.scorers.values()]
-    return np.where(one_class, constant, np.mean(scores, axis=0))
+    return np.where(_of_one_class(plan), constant, np.mean(scores, axis=0))
+
+
+def _of_one_class(plan: Plan) -> list[bool]:
+    """Which scorers are about the positive class. Their chance depends on how often it is said."""
+    return ["positive_class" in step.plugin.asks for step in plan.scorers.values()]
 
 
 def _always(code: int, targets: Array) -> int:

@@ -25,7 +25,8 @@ def select(plan: Plan, results: list[CVResult], notices: list[str]) -> Result:
         recipe = Recipe.of(plan.experiment, Member(plan.grid[best.result.index], best.k))
     baseline = no_skill(plan, winner)
     if baseline:
-        estimate = tempered(plan, baseline, winner, estimate)
+        is_luck = bool(recipe.calibration and recipe.calibration.is_luck)
+        estimate = tempered(plan, baseline, winner, estimate, is_luck)
     beaten = baseline is None or is_beaten(plan, baseline, winner, estimate)
     result = Result(plan, results, leaderboard, recipe, estimate, baseline, beaten, notices)
     diagnostics.check_result(result)

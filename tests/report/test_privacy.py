@@ -1,4 +1,4 @@
-"""By default the page holds no cell of the table but the target's, wherever one might slip in."""
+"""By default the page holds no cell of the table but the target's and the id's, wherever one might slip in."""
 
 import numpy as np
 import pandas as pd
@@ -40,12 +40,12 @@ def run(tmp_path):
 
 
 SECRETS = [
-    *("example.org", "881", "1970-", "731", "0091", "confidential"),
+    *("881", "1970-", "731", "0091", "confidential"),
     *("ennor", "Quinn", "inlet", "Ystrad", "Xanten", "Wrexham", "Valletta"),
 ]
 
 
-def test_no_feature_cell_or_id_is_shown_by_default(run):
+def test_no_feature_cell_is_shown_by_default(run):
     page = run()
     told = " ".join([*page.result.notices, page.result.failures[0].error])
     assert sum(secret in told for secret in SECRETS) >= 8
@@ -60,7 +60,7 @@ def test_no_feature_cell_or_id_is_shown_by_default(run):
         "weight",
         "distance",
     }
-    assert page.table("misses")[0]["row"].startswith("staff.csv:")
+    assert page.table("misses")[0]["row"].endswith("@example.org")
     assert "in column 'town' with a category unseen" in page.text("notices")
     assert "the aggregator 'fussy'" in page.text("failures")
     assert "ValueError" in page.text("failures")
