@@ -18,7 +18,9 @@ from knnlab.plugins.discovery import load_registry
 from knnlab.spec.schema import Data, Encode, Spec
 from knnlab.spec.study import read_spec
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [
+    page.relative_to(ROOT) for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))
+]
 # These need a server or a cluster, and have tests of their own.
 ELSEWHERE = re.compile(r"knnlab ui|--scheduler|--tracking-uri")
 SESSION = """
@@ -70,9 +72,7 @@ def shape(line):
     return re.sub(r"[-+]?\d[\d.,e]*|[\s─=]", "", line)
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=str)
 def test_examples_run_and_print_what_is_shown(page, tmp_path):
     """A block of text that follows an example which prints shows some of those lines."""
     real = set()
@@ -113,10 +113,10 @@ def test_every_command_and_option_is_documented():
     assert {word for word in words if word not in text("docs/commands.md")} == set()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=str)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text(page)):
-        path = page.parent / target if target else page
+        path = ROOT / page.parent / target if target else ROOT / page
         assert path.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", text(path), re.MULTILINE)
