@@ -91,7 +91,7 @@ def _other_axes(experiment: Experiment, data: Dataset) -> Axes:
             raise experiment.document.error(("encode", "target"), message)
         axes["encode.target"] = experiment.steps("encoder", "encode", "target")
     if spec.adjust:
-        axes["adjust"] = experiment.steps("adjuster", "adjust")
+        axes["adjust"] = experiment.steps("adjuster", "adjust", task=data.task)
     for kind in "transform", "distance", "aggregator":
         axes[kind] = experiment.steps(kind, kind, task=data.task)
     return axes

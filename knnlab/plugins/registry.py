@@ -55,14 +55,16 @@ class Registry:
         _check("accepts", accepts, (*get_args(Accepts), None))
         self._add("encoder", function, accepts=accepts, default=default)
 
-    def adjuster(self, function: Function, *, default: bool = False) -> None:
+    def adjuster(
+        self, function: Function, *, task: Task | None = None, default: bool = False
+    ) -> None:
         """`function(train)` fits an additive model of the target, and returns rows -> effects.
 
         Rows hold the features before encoding: NaN for a gap, and a code for a category.
         Effects are (rows, columns), or (rows, columns, classes) in log-odds. Summed over the
         columns, they are the model's prediction.
         """
-        self._add("adjuster", function, default=default)
+        self._add("adjuster", function, task=task, default=default)
 
     def baseline(self, function: Function, *, task: Task | None = None) -> None:
         """`function(train)` sees the rows that an adjuster does, and returns a fitted estimator."""

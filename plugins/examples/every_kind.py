@@ -1,6 +1,7 @@
 """One plugin of every kind. A spec uses them with `plugins: [every_kind.py]`."""
 
 import numpy as np
+from sklearn.tree import DecisionTreeRegressor
 
 
 def fixed_width(path, *, widths: list[int]):
@@ -23,6 +24,13 @@ def log_scale(train):
     """The logarithm of positive numbers, in units of its training spread."""
     spread = np.log(train).std() or 1.0
     return lambda column: np.log(column) / spread
+
+
+def slopes(train, targets):
+    """A straight line in each column, fitted by least squares."""
+    means = np.nanmean(train, axis=0)
+    fitted = np.linalg.lstsq(np.nan_to_num(train - means), targets - targets.mean())[0]
+    return lambda rows: np.nan_to_num(rows - means) * fitted + targets.mean() / len(means)
 
 
 def correlation_weights(train, targets):
@@ -50,11 +58,18 @@ def max_error(truth, predicted) -> float:
     return np.abs(truth - predicted).max()
 
 
+def tree(train, targets, seed, *, depth: int = 3):
+    """One shallow decision tree, to compare the winner with."""
+    return DecisionTreeRegressor(max_depth=depth, random_state=seed).fit(train, targets)
+
+
 def knnlab_register(registry):
     registry.loader(fixed_width, suffixes=[".fwf"])
     registry.splitter(last_rows)
     registry.encoder(log_scale, accepts="numeric")
+    registry.adjuster(slopes, task="regression")
     registry.transform(correlation_weights)
     registry.distance(clipped)
     registry.aggregator(midrange, task="regression")
     registry.scorer(max_error, task="regression", best="min")
+    registry.baseline(tree, task="regression")

@@ -40,10 +40,8 @@ def test_the_examples_keep_their_contracts_and_run_together(tmp_path):
         "a    b    y\n" + "".join(f"{a:5.3f}{b:5.3f}{2 * a:6.3f}\n" for a, b in x),
     )
     widths = {"fixed_width": {"widths": [5, 5, 6]}}
-    assert (
-        len(check_plugins(EXAMPLES / "every_kind.py", options=widths, files={"fixed_width": path}))
-        == 7
-    )
+    checked = check_plugins(EXAMPLES / "every_kind.py", options=widths, files={"fixed_width": path})
+    assert len(checked) == 9
     assert check_plugins(EXAMPLES / "knnlab-lorentzian" / "knnlab_lorentzian.py") == ["lorentzian"]
     result = sweep(
         path,
@@ -51,11 +49,14 @@ def test_the_examples_keep_their_contracts_and_run_together(tmp_path):
         plugins=EXAMPLES / "every_kind.py",
         split="last_rows",
         encode={"numeric": "log_scale"},
+        adjust="slopes",
         transform="correlation_weights",
         distance={"clipped": {"most": 5}},
         aggregator="midrange",
         scorers="max_error",
+        baselines="tree",
     )
+    assert result.best.cv["max_error"] < result.to_dict()["baselines"][0]["cv"]["max_error"]
     assert sorted(result.held_out.data.rows) == list(range(60, 80))
     assert result.best.cv["max_error"] < result.baseline.score / 3
 

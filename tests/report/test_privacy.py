@@ -1,4 +1,4 @@
-"""By default the page holds no cell of the table but the target's and the id's, wherever one might slip in."""
+"""By default the page holds no feature cell, wherever one might slip in."""
 
 import numpy as np
 import pandas as pd
