@@ -11,12 +11,11 @@ import numpy as np
 import pandas as pd
 from scipy.stats import gmean
 from sklearn.metrics import log_loss
+from timing import DATA
 
 import knnlab
 from knnlab.draft.write import write_spec
 from knnlab.notices import collecting
-
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
 def init_and_run(train, test, target, task):
@@ -95,7 +94,6 @@ def intervals(folder):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checks", nargs="*", default=["noise", "expected", "intervals"])
-    parser.add_argument("--data", type=Path, default=DATA, help="the folder of public tables")
     options = parser.parse_args()
     for check in options.checks:
-        {"noise": noise, "expected": expected, "intervals": intervals}[check](options.data)
+        {"noise": noise, "expected": expected, "intervals": intervals}[check](DATA)

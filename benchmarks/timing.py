@@ -1,12 +1,23 @@
-"""What the benchmarks share: a fair clock, the hardware's name, and a fair BLAS for peers."""
+"""What the benchmarks share: the public tables, a fair clock, and a fair BLAS for peers."""
 
+import argparse
 import os
 import platform
 import re
+import sys
 import time
 from pathlib import Path
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"  # public tables, where present
+
+def _data_folder():
+    """Take the option `--data FOLDER`, which every benchmark has, off the command line."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared" / "data")
+    options, sys.argv[1:] = parser.parse_known_args()
+    return options.data.resolve()
+
+
+DATA = _data_folder()
 
 
 def _cpuinfo(field):
@@ -34,7 +45,7 @@ def hardware():
         if pool["user_api"] == "blas"
     ]
     name = _cpuinfo("model name") or platform.processor() or platform.machine()
-    return f"{name}, {thread_count()} threads" + f"; BLAS {', '.join(blas)}" * bool(blas)
+    return f"{name}, {thread_count()} threads; BLAS {', '.join(blas) or 'not loaded'}"
 
 
 def best_of(work, runs=5, seconds=1.0):
