@@ -34,8 +34,11 @@ def model(tmp_path_factory):
 @pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.stem)
 def test_the_example_experiments_run_from_any_folder(spec, tmp_path):
     done = command("run", spec, "--no-track", cwd=tmp_path)
-    best = json.loads(command("run", spec, "--no-track", "--json", cwd=tmp_path).stdout)["best"]
-    assert f"k={best['k']}\n" in done.stdout.partition("Winner")[2]
+    found = json.loads(command("run", spec, "--no-track", "--json", cwd=tmp_path).stdout)
+    if "tables" in found:
+        assert found["conclusion"] in done.stdout
+    else:
+        assert f"k={found['best']['k']}\n" in done.stdout.partition("Winner")[2]
     assert "note:" not in done.stdout
     assert list(tmp_path.iterdir()) == []
 
