@@ -57,11 +57,11 @@ def test_a_crowded_page_fits_and_keeps_users_text_as_text(page, tmp_path):
     spec |= {"aggregator": ["mean", "distance_weighted", "broken"], "plugins": plugins(tmp_path)}
     page.set_content(render(study(frames, name=MARKUP[0] + "W" * 150, **spec)))
     assert page.locator("script, img, i").count() == 0
-    assert page.locator("#scores td").first.inner_text().startswith("<script>alert(1)")
+    assert page.locator("#by-table td").first.inner_text().startswith("<script>alert(1)")
     for width in 1280, 390:
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert page.evaluate(OUT_OF_VIEW, "#ranks td, #pairs td, #scores td:nth-child(2)") == []
+        assert page.evaluate(OUT_OF_VIEW, "#ranks td, #pairs td, #by-table td:nth-child(2)") == []
         assert len({name for name, _ in page.evaluate(LEADERS)}) == 20
 
 
