@@ -6,6 +6,7 @@ of MLflow may break one of them, which then costs only that nicety. Tests guard 
 
 import importlib
 import json
+import logging
 import os
 import re
 import sqlite3
@@ -65,12 +66,16 @@ def create_tables(uri: str, home: Path) -> None:
 
     The client would take the working folder, and fail if that has a quote or a colon in its name.
     """
+    disabled = logging.root.manager.disable
+    logging.disable(max(disabled, logging.INFO))  # an older MLflow tells of each migration
     try:
         from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
         SqlAlchemyStore(uri, folder_uri(home / "mlruns"))
     except (ImportError, TypeError):
         MlflowClient(uri).search_experiments(max_results=1)
+    finally:
+        logging.disable(disabled)
 
 
 def follow_move(address: Address) -> None:

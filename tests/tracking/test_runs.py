@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 import yaml
 from harness import command, write
+from tracking import rig
 from tracking.rig import assert_whole, client, leaderboard, project, runs, scores
 
 import knnlab
@@ -214,6 +215,8 @@ def test_the_command_prints_only_results_and_honours_the_environment(bare):
         "mlruns",
         "other.db",
     ]
+    if rig.MLFLOW < (3, 19):  # which makes an empty folder of its own
+        (bare / "mlruns").rmdir()
     assert {path.name for path in bare.iterdir()} == {"deep", "exp.yaml", "test.csv", "train.csv"}
 
 
