@@ -21,7 +21,13 @@ OPTIONS = {
     "column_weights": {"weights": {"x0": 2}},
     "predefined": {"column": "group"},
     "grouped": {"column": "group"},
+    "time_ordered": {"column": "x8"},
+    "spatial": {"latitude": "x0", "longitude": "x1", "km": 50},
+    "cost": {"miss": 5, "false_alarm": 1},
+    "select_best": {"columns": 5},
 }
+KEYS = {"scorer": "scorers", "splitter": "split", "adjuster": "adjust", "baseline": "baselines"}
+FOR_TWO_CLASSES = "average_precision", "cost"
 
 
 def table(rows, task):
@@ -33,17 +39,24 @@ def table(rows, task):
     return frame.assign(group=np.arange(rows) % 5, y=y if task == "regression" else y.round())
 
 
-def spec_for(plugin, task):
-    written = {plugin.name: OPTIONS.get(plugin.name)}
+def sweep_of(plugin, rows):
+    task = plugin.task or "regression"
+    frame, written = table(rows, task), {plugin.name: OPTIONS.get(plugin.name)}
     spec = {"data": {"target": "y", "task": task, "drop": "group"}, "k": "1..30"}
     if plugin.kind == "encoder":
-        return spec | {"encode": {plugin.accepts: written}}
+        spec["encode"] = {plugin.accepts: written}
+    else:
+        spec[KEYS.get(plugin.kind, plugin.kind)] = written
     if plugin.name == "haversine":
         spec["data"] = {"target": "y", "features": ["x0", "x1"]}
-        spec["encode"] = {"numeric": "identity"}
-    return spec | {
-        {"scorer": "scorers", "splitter": "split"}.get(plugin.kind, plugin.kind): written
-    }
+    if plugin.name in FOR_TWO_CLASSES:
+        frame["y"] = frame.y > 9
+    if plugin.accepts == "text":
+        frame["kind"] += " " + frame.x0.round(2).astype(str)
+        spec["data"]["types"] = {"kind": "text"}
+    if plugin.accepts == "vector":
+        frame["kind"] = list(frame.filter(like="x").to_numpy())
+    return partial(knnlab.run, spec, data=frame, track=False)
 
 
 def main():
@@ -52,12 +65,8 @@ def main():
         if plugin.kind == "loader" or (plugin.kind, plugin.name) == ("splitter", "none"):
             continue
         if plugin.kind in sys.argv or len(sys.argv) == 1:
-            task, times = plugin.task or "regression", []
-            for rows in 200, 50_000:
-                sweep = partial(
-                    knnlab.run, spec_for(plugin, task), data=table(rows, task), track=False
-                )
-                times.append(f"{1000 * best_of(sweep, runs=3, seconds=4)[0]:,.0f}")
+            sweeps = [sweep_of(plugin, rows) for rows in (200, 50_000)]
+            times = [f"{1000 * best_of(sweep, runs=2, seconds=2)[0]:,.0f}" for sweep in sweeps]
             print(f"| {plugin.kind} {plugin.name} | {' | '.join(times)} |", flush=True)
 
 

@@ -35,6 +35,10 @@ COMMANDS = [
     "run exp.yaml",
     "predict exp.yaml t.csv -o out.csv",
     "explain exp.yaml t.csv",
+    "neighbors exp.yaml t.csv -o out.parquet",
+    "predict exp.yaml --held-out -o out.csv",
+    "run exp.yaml --no-track -o out",
+    "run exp.yaml --no-track --set seed=0..1",
 ]
 
 
@@ -71,7 +75,7 @@ def jobs(frame):
     yield "`knnlab.run`, untracked", partial(knnlab.run, "exp.yaml", track=False)
     yield "`knnlab.load`", partial(knnlab.load, "exp.yaml")
     model = knnlab.load("exp.yaml")
-    for method in "predict", "predict_frame", "explain":
+    for method in "predict", "predict_frame", "explain", "kneighbors":
         yield f"`Model.{method}`", partial(getattr(model, method), features)
     yield "`KNNRegressor.fit`", partial(KNNRegressor().fit, features, frame.y)
     served = mlflow.pyfunc.load_model(str(next(Path("mlruns").rglob("MLmodel")).parent))

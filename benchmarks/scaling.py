@@ -1,6 +1,6 @@
-"""Time and peak memory of `knnlab run` as rows grow, and the gain from a second Dask worker.
+"""Time and peak memory of the commands as rows grow, and the gain from a second Dask worker.
 
-python benchmarks/scaling.py [rows] [workers]
+python benchmarks/scaling.py [rows] [predicting] [workers]
 """
 
 import json
@@ -23,22 +23,32 @@ pa.csv.write_csv(pa.table(table), sys.argv[3])
 """
 
 
-def run(folder, shape, spec, *args, **env):
-    """(seconds, peak megabytes, the best candidate) of the whole command."""
-    table = folder / "{}x{}.csv".format(*shape)
-    if not table.exists():
-        subprocess.run([sys.executable, "-c", WRITE, *map(str, shape), table], check=True)
-    (folder / "exp.yaml").write_text(
-        json.dumps(spec | {"data": {"path": table.name, "target": "y"}})
-    )
-    argv = [sys.executable, "-m", "knnlab", "run", "exp.yaml", "--json", *args]
+def table(folder, shape):
+    path = folder / "{}x{}.csv".format(*shape)
+    if not path.exists():
+        subprocess.run([sys.executable, "-c", WRITE, *map(str, shape), path], check=True)
+    return path.name
+
+
+def command(folder, *args, **env):
+    """(seconds, peak megabytes, what it printed) of the whole command."""
+    argv = [sys.executable, "-m", "knnlab", *args]
     start = time.perf_counter()
     process = subprocess.Popen(
         argv, cwd=folder, env=os.environ | env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
     )
-    best = json.load(process.stdout)["best"]
-    usage = os.wait4(process.pid, 0)[2]
-    return time.perf_counter() - start, usage.ru_maxrss / 1024, best
+    printed = process.stdout.read()
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, argv
+    return time.perf_counter() - start, usage.ru_maxrss / 1024, printed
+
+
+def run(folder, shape, spec, *args, **env):
+    """(seconds, peak megabytes, the best candidate) of `knnlab run`."""
+    data = {"path": table(folder, shape), "target": "y"}
+    (folder / "exp.yaml").write_text(json.dumps(spec | {"data": data}))
+    seconds, peak, printed = command(folder, "run", "exp.yaml", "--json", *args, **env)
+    return seconds, peak, json.loads(printed)["best"]
 
 
 def rows(folder):
@@ -51,6 +61,16 @@ def rows(folder):
                 folder, (size, columns), spec, "--track" if track else "--no-track"
             )
             print(f"| {size:,} × {columns} | {track} | {seconds:.1f} | {peak:,.0f} |", flush=True)
+
+
+def predicting(folder):
+    print("| command | rows | seconds | peak MB |\n|---|---|---|---|")
+    run(folder, (20_000, 8), {"k": 10}, "--no-track", "-o", "out")
+    for name in "predict", "neighbors":
+        for size in 20_000, 100_000, 1_000_000, 10_000_000:  # the first warms up
+            new = table(folder, (size, 8))
+            seconds, peak, _ = command(folder, name, "out", new, "-o", "answers.parquet")
+            print(f"| {name} | {size:,} | {seconds:.2f} | {peak:,.0f} |", flush=True)
 
 
 def workers(folder):
@@ -71,7 +91,7 @@ def workers(folder):
 if __name__ == "__main__":
     print(hardware())
     with TemporaryDirectory() as scratch:
-        for part in rows, workers:
+        for part in rows, predicting, workers:
             if part.__name__ in sys.argv or len(sys.argv) == 1:
                 print()
                 part(Path(scratch))
