@@ -26,7 +26,7 @@ MAX_ROWS, MAX_CELLS, MIN_ROWS = 30_000, 2_000_000, 500  # of the sample that is 
 MAX_MIXED = 1024  # columns under a matrix, whose cost grows with their square
 NOISE, MIN_NOISE = 0.1, 0.002  # kriging's, at the start; and what keeps float32 stable
 # The first steps, which fall to 0: in the logarithms of weights and stretches, and in the matrix.
-WEIGHT_RATE, STRETCH_RATE, MATRIX_RATE = 0.25, 0.17, 0.5
+WEIGHT_RATE, STRETCH_RATE, MATRIX_RATE = 0.25, 0.28, 0.5
 # The priors, in rows of evidence: for equal weights, unstretched curves, and each column unmixed.
 WEIGHT_PRIOR, STRETCH_PRIOR, MATRIX_PRIOR = 5.0, 3.0, 10.0
 
@@ -186,7 +186,7 @@ def _descend(
 ) -> tuple[Array, Array]:
     """The learned rises and matrix. A rise is its first value times a weight and a stretch."""
     count = len(outputs)
-    total = STEPS * int(np.clip(np.sqrt(count) / 9, 4, 12))
+    total = STEPS * int(np.clip(np.sqrt(count) / 11, 4, 12))
     # A rare class or an extreme target is likelier to have a patch around it.
     chances = np.square(outputs, dtype=float).sum(axis=1) ** 0.25
     # These three are logarithms.
@@ -223,7 +223,7 @@ def _descend(
 def _patches(points: Array, matrix: Array, chances: Array, random: np.random.Generator) -> Array:
     """(STEPS, patches, rows): the patches of one round."""
     points = knnlab.project(points, matrix) if len(matrix) else points
-    each = min(PATCHES, len(points) // PATCH + 2)
+    each = min(PATCHES, len(points) // (2 * PATCH) + 2)  # about half of a small table
     centres = random.choice(len(points), STEPS * each, p=chances / chances.sum())
     found = knnlab.nearest(points, points[centres], min(PATCH, len(points)))[1]
     return np.asarray(found.reshape(STEPS, each, -1), np.int64)
