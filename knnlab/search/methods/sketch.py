@@ -18,6 +18,7 @@ root S of the sketches' key,
 A query can skip a panel in which every S is beyond that, with its radius for K.
 """
 
+import functools
 import math
 
 import numpy as np
@@ -34,7 +35,6 @@ from knnlab.search.project import project
 
 MOST = 96  # columns in a sketch
 SAMPLED = 768  # points from which the components are found
-ROUNDS = 2  # of subspace iteration
 CAPTURED = 0.6  # the least share of the variance with which a sketch rules out enough panels
 DEVIATIONS = 4  # of a sketch's column that fit in a byte, on either side
 REST_ERROR = 0.1  # more than float64 can lose in the root of a difference of two keys
@@ -62,7 +62,7 @@ class Sketcher:
         basis = _leading_basis(centred[::2], self.columns - 1)
         unseen = centred[1::2]
         along = project(unseen, basis.T)
-        squares, captured = (unseen**2).sum(axis=1), (along**2).sum(axis=1)
+        squares, captured = (np.einsum("ij,ij->i", rows, rows) for rows in (unseen, along))
         self.helps = bool(captured.sum() > CAPTURED * squares.sum())
         if not self.helps:
             return
@@ -114,14 +114,16 @@ class Sketcher:
 def _leading_basis(rows: Array, count: int) -> Array:
     """Orthonormal rows that roughly span the leading components, mixed so that all vary alike.
 
+    It takes one step of subspace iteration from the first rows, which lean that way already.
     BLAS is left out of the large products, since its threads would spin on during the scan.
     """
-    random = np.random.default_rng(0)
-    basis = random.normal(size=(count, rows.shape[1]))
-    columns = np.ascontiguousarray(rows.T)
-    for _ in range(ROUNDS):
-        basis = _orthonormal(project(project(basis, columns), rows))
-    return project(_orthonormal(random.normal(size=(count, count))), basis)
+    basis = _orthonormal(project(project(rows[:count], rows.T), rows))
+    return project(_rotation(count), basis)
+
+
+@functools.cache
+def _rotation(size: int) -> Array:
+    return _orthonormal(np.random.default_rng(0).normal(size=(size, size)))
 
 
 def _orthonormal(rows: Array) -> Array:
