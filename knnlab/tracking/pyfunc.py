@@ -1,9 +1,11 @@
 """A knnlab model as an MLflow pyfunc model. Saved models name this module, so it cannot move."""
 
 import json
+import shutil
 import warnings
 from importlib import metadata
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import mlflow.pyfunc
@@ -48,18 +50,26 @@ def _load_pyfunc(path: str) -> Predictor:
     return Predictor(saved.open_model(Model, Path(path)))
 
 
-def save(model: Model, data: Path, folder: Path, manifest: Manifest) -> None:
-    """Write the MLflow model at `folder`, around `data`, where `saved.save` put `model`."""
-    with warnings.catch_warnings():
+def save(model: Model, data: Path, folder: Path, manifest: Manifest, *, move: bool) -> None:
+    """Write the MLflow model at `folder`, around `data`, where `Model.save` put `model`.
+
+    With `move`, the files leave `data`, which spares a copy of the training rows.
+    """
+    with warnings.catch_warnings(), TemporaryDirectory() as scratch:
         warnings.filterwarnings("ignore", ".*input example")
+        empty = Path(scratch, "knnlab")  # MLflow would copy the files
+        empty.mkdir()
         mlflow.pyfunc.save_model(
             folder,
             loader_module=__name__,
-            data_path=str(data),
+            data_path=str(empty),
             mlflow_model=manifest,
             signature=_signature(model),
             pip_requirements=_requirements(model),
         )
+    transfer = shutil.move if move else shutil.copyfile
+    for file in data.iterdir():
+        transfer(file, folder / "data" / empty.name / file.name)
 
 
 def _signature(model: Model) -> ModelSignature:

@@ -131,6 +131,7 @@ def _create_model(
 
     run_id, winner = run.info.run_id, result.winner
     name = model_name(f"{layout.plan.spec.name} {layout.sweep.number}, {winner.title}")
+    is_staged = result.report is None  # rather than in an output folder that the user keeps
     params = run.data.params | {"k": str(winner.k)}
     with store.uploading() as client, TemporaryDirectory() as scratch:
         logged: LoggedModel = client.create_logged_model(
@@ -140,12 +141,12 @@ def _create_model(
         manifest = Manifest(run_id=run_id, model_uuid=logged.model_id, model_id=logged.model_id)
         if in_place := store.folder(logged.artifact_location):  # which saves a copy of its rows
             try:
-                pyfunc.save(result.model, data, in_place, manifest)
+                pyfunc.save(result.model, data, in_place, manifest, move=is_staged)
             except BaseException:
                 shutil.rmtree(in_place, ignore_errors=True)
                 raise
         else:
-            pyfunc.save(result.model, data, Path(scratch), manifest)
+            pyfunc.save(result.model, data, Path(scratch), manifest, move=is_staged)
             client.log_model_artifacts(logged.model_id, scratch)
         scores = [  # the run's own points again, now credited to the model too
             Metric(key, value, run.info.start_time, 0, model_id=logged.model_id)

@@ -87,6 +87,12 @@ def test_pyfunc_takes_vectors_and_text(here):
     assert list(pyfunc(result, here).predict(rows[:5])) == list(result.model.predict(rows[:5]))
 
 
+def test_an_output_folder_keeps_its_own_model(here):
+    result = knnlab.run(project(here, **SMALL), output="out")
+    for name in "out/model", result.model_uri:
+        assert list(knnlab.load(name).predict(NEW)) == list(result.model.predict(NEW))
+
+
 def test_a_model_holds_no_pickle_and_nothing_else_from_the_working_folder(here):
     for name in "pyproject.toml", "uv.lock":
         (here / name).write_text("private = true")
