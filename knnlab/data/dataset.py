@@ -1,5 +1,6 @@
 """Typed rows with their roles: features and a target."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -27,6 +28,11 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def width(self) -> int:
+        """The number of features, where each component of a vector counts as one."""
+        return sum(math.prod(column.values.shape[1:]) for column in self.features)
 
     def where(self, position: int) -> str:
         return self.table.where(int(self.rows[position]))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -96,6 +96,14 @@ class Config:
     def search(self) -> Hashable:
         """Equal for the configurations that find the same neighbours."""
         return self.prefixes["distance"]
+
+    @cached_property
+    def for_search(self) -> "Config":
+        """This configuration without an adjuster or a target encoder that its search ignores."""
+        for simpler in replace(self, target=None, adjust=None), replace(self, adjust=None):
+            if simpler != self and simpler.search == self.search:
+                return simpler
+        return self
 
     def to_plain(self) -> dict[str, Any]:
         """As JSON, with every option of the built-ins spelt out."""

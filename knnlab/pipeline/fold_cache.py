@@ -26,11 +26,15 @@ Found = tuple[Neighbours, Callable[[Config], Pipeline]]
 
 
 def refits_each_row(data: Dataset, config: Config) -> bool:
-    """Whether leave-one-out fits `config` without each row in turn, rather than once on all."""
-    width = sum(int(np.prod(column.values.shape[1:])) for column in data.features)
+    """Whether leave-one-out fits `config` without each row in turn, rather than once on all.
+
+    Only the steps of its search count, since all that share a search must get the same answer.
+    """
+    if len(data) <= SMALL:
+        return True
     learns = config.distance.plugin.fit or not config.transform.plugin.default
-    learns = learns or any(step.is_supervised for step in config.steps)
-    return len(data) <= SMALL or bool(learns and len(data) < _ROWS_PER_COLUMN * width)
+    learns = learns or any(step.is_supervised for step in config.for_search.steps)
+    return bool(learns) and len(data) < _ROWS_PER_COLUMN * data.width
 
 
 class FoldCache:
@@ -60,7 +64,7 @@ class FoldCache:
     def fit_ahead(self, configs: Iterable[Config]) -> None:
         """Fit the first few configurations on the folds, several at a time."""
         fits = {(config.search, config.prefixes["adjust"]): config for config in configs}
-        rows = [self._rows(number) for number, fold in enumerate(self.folds) if fold.own is None]
+        rows = [self._rows(n) for n, fold in enumerate(self.folds) if not fold.leaves_out]
         fit_ahead(list(islice(product(fits.values(), rows), _AHEAD)))
 
     def search(
@@ -68,10 +72,11 @@ class FoldCache:
     ) -> Iterator[Found]:
         """Search for the fold's queries at `places`. Batches count their places among those."""
         fold = self.folds[number]
+        config = config.for_search  # so that a failing adjuster fails only its own configurations
         source = self.test if fold.part == "test" and self.test else self.train
         at = slice(places.start, places.stop) if isinstance(places, range) else places
         positions = fold.queries[at]
-        if fold.own is not None and refits_each_row(self.train, config):
+        if fold.leaves_out and refits_each_row(self.train, config):
             yield from self._search_refitting(fold, config, ks, positions)
             return
         own = None if fold.own is None else fold.own[at]

@@ -117,7 +117,7 @@ def learn(job: Job, place: int, number: int, block: range) -> Predictions:
     validation, step = job.validation, job.baselines[place]
     fold = validation.folds[number]
     queries = fold.queries[block.start : block.stop]
-    with _contained(step, len(fold.train) * _width(validation.train)):
+    with _contained(step, len(fold.train) * validation.train.width):
         if not fold.leaves_out:
             cache = validation.fold_cache.stages
             inputs = cache.stage((number, "baselines"), partial(_Inputs.fit, job, fold.train))
@@ -158,10 +158,6 @@ def _to_encode(data: Dataset) -> Dataset:
 
 def _encoders(data: Dataset, steps: Mapping[str, Step]) -> dict[str, Step]:
     return {column.name: steps[column.name] for column in _to_encode(data).features}
-
-
-def _width(data: Dataset) -> int:
-    return sum(int(np.prod(column.values.shape[1:])) for column in data.features)
 
 
 def _predict(job: Job, step: Step, inputs: _Inputs, source: Dataset, queries: Array) -> Predictions:

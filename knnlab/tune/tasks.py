@@ -69,11 +69,14 @@ class Scored:
         return self.predictions.nbytes
 
 
-def fit(job: Job, fold: int, index: int) -> Stored:
+def fit(job: Job, fold: int, index: int) -> Stored | None:
     """Fit a transform once, and pass it on so that no other worker has to."""
+    try:
+        pipeline = job.validation.fold_cache.pipeline(fold, job.configs[index].for_search)
+    except PluginError:  # it may be the distance's, which other branches do not share
+        return None
     arrays: dict[str, Array] = {}
-    learned = job.validation.fold_cache.pipeline(fold, job.configs[index]).learned
-    return store({"transform": learned}, arrays), arrays
+    return store({"transform": pipeline.learned}, arrays), arrays
 
 
 def predict(
@@ -86,7 +89,7 @@ def predict(
         positions = held.queries[block.start : block.stop]
         repeats = Repeats.among(job.validation.queried(held), positions, cache.rules)
     if stored:
-        cache.pipeline(fold, configs[0], restore(*stored))
+        cache.pipeline(fold, configs[0].for_search, restore(*stored))
     classes = len(job.validation.train.labels) if job.probabilities else 0
     size = CELLS // (len(ks) * classes) + 1 if classes else len(block)
     parts: list[list[Predicted]] = [[] for _ in configs]

@@ -108,3 +108,10 @@ def test_leave_one_out_on_many_rows_refuses_a_step_that_learns_from_the_target()
     frame = table(np.arange(1001.0), np.arange(1001) / 7)
     with pytest.raises(UserError, match="'learned_weights' would learn from the targets"):
         sweep(frame, split="leave_one_out", transform="learned_weights")
+
+
+@pytest.mark.parametrize("adjust", [["none", "additive"], ["additive", "none"]])
+def test_leave_one_out_on_a_wide_table_never_lets_an_adjuster_see_the_row_it_scores(adjust):
+    x = np.random.default_rng(0).normal(size=(1001, 102))
+    with pytest.raises(UserError, match="'additive' would learn from the targets"):
+        sweep(table(x[:, 1:], x[:, 0]), split="leave_one_out", adjust=adjust)

@@ -215,3 +215,17 @@ def test_an_absent_scheduler_gets_a_message(tmp_path, spec):
     path = write(tmp_path / "e.yaml", json.dumps(spec))
     done = command("run", path, "--no-track", "--scheduler", free_address(), status=2)
     assert "cannot reach a Dask scheduler" in done.stderr
+
+
+def test_a_distance_that_cannot_be_fitted_spares_the_others_on_a_cluster(tmp_path):
+    code = """
+        def refuse(train, columns): raise KeyError
+        def unfit(a, b): return 0.0
+        def knnlab_register(registry): registry.distance(unfit, fit=refuse)
+        """
+    spec = {"plugins": write(tmp_path / "my.py", code), "distance": ["unfit", "euclidean"]}
+    spec["data"] = {"target": "y"}
+    frame = table(np.arange(20.0), np.sqrt(np.arange(20)))
+    local, found = (knnlab.run(spec, data=frame, track=False, workers=n) for n in (None, 2))
+    assert len(found.failures) == 1
+    assert found.best == local.best

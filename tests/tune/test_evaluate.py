@@ -113,3 +113,18 @@ def test_a_plugin_that_exits_fails_only_its_configuration(tmp_path):
     result = knnlab.run(SPEC | {"plugins": plugin, "aggregator": ["leave", "mean"]}, track=False)
     assert "SystemExit" in result.failures[0].error
     assert result.best.config["aggregator"] == "mean"
+
+
+@pytest.mark.parametrize("split", ["kfold", "leave_one_out"])
+def test_a_step_that_fails_spares_the_configurations_that_share_its_search(tmp_path, split):
+    code = """
+        def broken(train): raise KeyError
+        def knnlab_register(registry):
+            registry.adjuster(broken)
+            registry.encoder(broken)
+        """
+    frame = table(np.arange(20.0), np.sqrt(np.arange(20)))
+    spec = {"adjust": ["broken", "none"], "encode": {"target": ["broken", "identity"]}}
+    result = sweep(frame, plugins=write(tmp_path / "my.py", code), split=split, **spec)
+    assert len(result.failures) == 3
+    assert result.best.cv == sweep(frame, split=split).best.cv
