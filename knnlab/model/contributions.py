@@ -9,7 +9,7 @@ from knnlab.arrays import Array
 from knnlab.data.dataset import Rows
 from knnlab.errors import PluginError
 from knnlab.model.answers import member_batches
-from knnlab.model.fitted import Fitted
+from knnlab.model.predictor import Predictor
 from knnlab.model.weighted import Weighted
 from knnlab.pipeline.adjust import logistic, plain_features
 from knnlab.pipeline.aggregate import aggregate
@@ -19,6 +19,7 @@ from knnlab.pipeline.pipeline import Pipeline
 from knnlab.pipeline.predictions import Predictions
 
 _PROBED = 2000  # weights are worked out for up to this many neighbours
+_NUDGE = 1e-6  # the step over which the slope of the target's decoding is taken
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +34,7 @@ class Contributions:
     additive: Array | None  # what the additive model alone predicts, if there is one
 
 
-def contributions(model: Fitted, query: Rows, code: int) -> Contributions:
+def contributions(model: Predictor, query: Rows, code: int) -> Contributions:
     """Those to the prediction for the one row of `query`. `code` is the class in question."""
     members = model.recipe.members
     batches = member_batches(model.recipe, model.search(query), range(1))
@@ -78,12 +79,23 @@ def _of_member(pipeline: Pipeline, batch: Neighbours, code: int) -> Contribution
     if near.classes:
         targets = adjustment.votes_cast(step, weights, near, additive)
         ours, theirs = logistic(additive), adjustment.explained[rows, code]
-        changes = in_proportion(changes[:, :, code], ours[code] - theirs, theirs * (1 - theirs))
+        changes = _in_proportion(changes[:, :, code], ours[code] - theirs, theirs * (1 - theirs))
         additive = ours / ours.sum()
     return Contributions(rows, near.distances[0], weights, targets, changes, additive)
 
 
-def in_proportion(changes: Array, totals: Array, slopes: Array) -> Array:
+def adjustments_as_shown(model: Predictor, found: Contributions) -> Array:
+    """(neighbours, plain features): in the target's own units or, for classes, in probability."""
+    scale = model.lead.scale
+    if scale is None or found.additive is None:
+        return found.adjustments
+    targets = model.train.targets[model.lead.train.positions[found.rows]]
+    adjusted = scale.decode(found.targets)
+    slopes = (scale.decode(found.targets + _NUDGE) - adjusted) / _NUDGE
+    return _in_proportion(found.adjustments, adjusted - targets, slopes)
+
+
+def _in_proportion(changes: Array, totals: Array, slopes: Array) -> Array:
     """Scale each row of `changes` to sum to its total, or by its slope where they cancel out."""
     sums = changes.sum(axis=1)
     cancels = np.abs(sums) <= 1e-9 * np.abs(changes).sum(axis=1)

@@ -9,7 +9,7 @@ from knnlab.arrays import Array
 from knnlab.data.dataset import Rows
 from knnlab.model import arithmetic
 from knnlab.model.answers import Answers
-from knnlab.model.contributions import Contributions, contributions, in_proportion
+from knnlab.model.contributions import Contributions, adjustments_as_shown, contributions
 from knnlab.model.fitted import Fitted
 from knnlab.pipeline.adjust import plain_features
 from knnlab.pipeline.pipeline import Pipeline
@@ -61,7 +61,6 @@ class _Sum:
     additive_prediction: Any
     targets: list[Any]
     adjusted_targets: list[Any]
-    adjustments: Array
 
 
 def explain(model: Fitted, query: Rows, answers: Answers, flags: list[str]) -> Explanation:
@@ -73,6 +72,7 @@ def explain(model: Fitted, query: Rows, answers: Answers, flags: list[str]) -> E
     total = (_vote if is_vote else _mean)(model, found, rows.targets, answers)
     shares = _distance_shares(model.lead, query, positions)
     adjusted = [c.name for c in plain_features(query)] if found.additive is not None else []
+    adjustments = adjustments_as_shown(model, found)
     ids = rows.ids.plain() if rows.ids else [None] * len(rows)
     neighbours = [
         Neighbor(
@@ -81,7 +81,7 @@ def explain(model: Fitted, query: Rows, answers: Answers, flags: list[str]) -> E
             float(found.distances[i]),
             None if np.isnan(found.weights).any() else float(found.weights[i]),
             total.targets[i],
-            dict(zip(adjusted, total.adjustments[i].tolist(), strict=False)),
+            dict(zip(adjusted, adjustments[i].tolist(), strict=False)),
             total.adjusted_targets[i],
             values,
             dict(zip(model.features, shares[i].tolist(), strict=True)),
@@ -107,12 +107,9 @@ def explain(model: Fitted, query: Rows, answers: Answers, flags: list[str]) -> E
 def _mean(model: Fitted, found: Contributions, targets: Array, answers: Answers) -> _Sum:
     scale, rules, prediction = model.lead.scale, model.recipe.rules, float(answers.values[0])
     decode = scale.decode if scale else np.asarray
-    adjusted, adjustments, additive = targets, found.adjustments, None
+    adjusted, additive = targets, None
     if found.additive is not None:
         adjusted, additive = decode(found.targets), float(decode(found.additive))
-    if scale:
-        slopes = (decode(found.targets + 1e-6) - decode(found.targets)) / 1e-6
-        adjustments = in_proportion(adjustments, adjusted - targets, slopes)
     name = scale.step.label if scale and not scale.is_linear else None
     link = [f"the inverse of {name}"] if name else []
     if np.isnan(found.weights).any():
@@ -125,13 +122,11 @@ def _mean(model: Fitted, found: Contributions, targets: Array, answers: Answers)
         if clipped:
             link.append(f"the limit of {prediction:g}")
             text += f", held to the limit of {prediction:g}"
-    if (target := model.train.target).kind != "date":
-        return _Sum(
-            prediction, None, text, link, additive, targets.tolist(), adjusted.tolist(), adjustments
-        )
-    [date], dates = target.with_values(answers.values).plain(), target.with_values(targets).plain()
-    text += " days since 1970"
-    return _Sum(date, None, text, link, additive, dates, adjusted.tolist(), adjustments)
+    shown = [prediction, *targets.tolist()]
+    if (target := model.train.target).kind == "date":
+        shown = target.with_values(np.array(shown)).plain()
+        text += " days since 1970"
+    return _Sum(shown[0], None, text, link, additive, shown[1:], adjusted.tolist())
 
 
 def _vote(model: Fitted, found: Contributions, codes: Array, answers: Answers) -> _Sum:
@@ -159,21 +154,10 @@ def _vote(model: Fitted, found: Contributions, codes: Array, answers: Answers) -
         text += f" Calibrated, {names[code]} has {probabilities[code]:.4g}."
     if recipe.threshold is not None and (positive := model.train.positive) is not None:
         link.append(f"the threshold of {recipe.threshold:g} for {names[positive]}")
-        has = (
-            f"{names[positive]} needs {recipe.threshold:.4g} and has {probabilities[positive]:.4g}"
-        )
-        text += f" {has}, so the class is {names[code]}."
+        text += f" {names[positive]} needs {recipe.threshold:.4g}"
+        text += f" and has {probabilities[positive]:.4g}, so the class is {names[code]}."
     additive = None if found.additive is None else by_class(found.additive)
-    return _Sum(
-        prediction,
-        by_class(probabilities),
-        text,
-        link,
-        additive,
-        labels,
-        adjusted,
-        found.adjustments,
-    )
+    return _Sum(prediction, by_class(probabilities), text, link, additive, labels, adjusted)
 
 
 def _aggregators(model: Fitted) -> str:

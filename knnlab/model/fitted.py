@@ -1,33 +1,33 @@
-"""A recipe fitted on all its training rows, which answers for rows that are already typed."""
+"""A recipe fitted on all its training rows, with the folds and flags that a model needs."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from knnlab.arrays import Array
-from knnlab.data.dataset import Dataset, Rows
+from knnlab.data.dataset import Dataset
 from knnlab.data.folds import Fold, tie_order
 from knnlab.errors import UserError
 from knnlab.io.column import as_dates
-from knnlab.model.answers import Answers, Search, answer, answer_fold, member_batches
+from knnlab.model.answers import Answers, answer_fold
 from knnlab.model.flags import Flags
 from knnlab.model.intervals import Intervals
+from knnlab.model.predictor import Predictor
 from knnlab.model.recipe import Recipe
-from knnlab.model.weighted import Weighted, merge
 from knnlab.pipeline.cache import StageCache
-from knnlab.pipeline.config import Config
-from knnlab.pipeline.fold_cache import ALL_ROWS, FoldCache, Found
+from knnlab.pipeline.fold_cache import ALL_ROWS, FoldCache
 from knnlab.pipeline.pipeline import Pipeline, TrainingRows, fit_ahead
-from knnlab.pipeline.repeats import Repeats
 from knnlab.pipeline.stored import restore, store
 from knnlab.pipeline.transform import column_weights
 
 Stages = Sequence[Mapping[str, Any]]  # for each member, its fitted stages by name
 
 
-class Fitted:
+class Fitted(Predictor):
+    """All of a `Model` but the reading of users' rows. Saving and explaining need only this."""
+
     def __init__(
         self,
         recipe: Recipe,
@@ -38,19 +38,17 @@ class Fitted:
         cache: StageCache | None = None,
     ) -> None:
         """`folds` give held-out predictions. `stored` and `cache` hold stages that are fitted."""
-        self.recipe, self.train, self.folds, self.known_intervals = recipe, train, folds, intervals
+        self.folds, self.known_intervals = folds, intervals
         self.fold_cache = FoldCache(train, None, folds, recipe.rules, cache)
         order = tie_order(train, np.arange(len(train)), recipe.rules.ties)
         rows = TrainingRows(train, order, recipe.rules, self.fold_cache.stages, ALL_ROWS)
         if not stored:
             fit_ahead([(member.config, rows) for member in recipe.members])
-        self.pipelines: dict[Config, Pipeline] = {}
-        self._searchers: dict[Hashable, Pipeline] = {}
-        for number, member in enumerate(recipe.members):
-            pipeline = Pipeline(member.config, rows, stored[number] if stored else None)
-            self.pipelines.setdefault(member.config, pipeline)
-            self._searchers.setdefault(member.config.search, pipeline)
-        self.lead = self.pipelines[recipe.lead.config]
+        pipelines = {
+            member.config: Pipeline(member.config, rows, stored[number] if stored else None)
+            for number, member in enumerate(recipe.members)
+        }
+        super().__init__(recipe, pipelines)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For joblib and the like. Nothing that knnlab itself stores is pickled."""
@@ -108,14 +106,6 @@ class Fitted:
             return as_dates(values)
         return self.classes[values] if self.train.labels else values
 
-    def answer(self, rows: Rows, probabilities: bool = False) -> Answers:
-        recipe, train = self.recipe, self.train
-        if repeats := Repeats.among(rows, slice(None), recipe.rules):
-            search = self.search(rows, repeats.firsts)
-            found = answer(recipe, train, search, len(repeats.firsts), probabilities)
-            return found.take(repeats.kinds)
-        return answer(recipe, train, self.search(rows), len(rows), probabilities)
-
     def out_of_fold(self) -> tuple[Array, Answers]:
         """The positions of the rows that the folds hold out, and the answers for those."""
         if not self.folds:
@@ -126,38 +116,6 @@ class Fitted:
         parts = [answer_fold(self.recipe, self.fold_cache, n, True) for n in range(len(self.folds))]
         self.fold_cache.free_matrices()
         return np.concatenate([fold.queries for fold in self.folds]), Answers.join(parts)
-
-    def search(self, rows: Rows, positions: Array | None = None, own: bool = False) -> Search:
-        """A search for `rows`, or those at `positions`. Training rows can leave their `own` out."""
-
-        def search(config: Config, ks: Array, places: range) -> Iterator[Found]:
-            at = np.arange(places.start, places.stop)
-            at = at if positions is None else positions[at]
-            left_out = self._places[at] if own else None
-            for batch in self._searchers[config.search].search(rows, at, ks, left_out):
-                yield batch, self.pipelines.__getitem__
-
-        return search
-
-    def weighted_neighbours(self, rows: Rows, positions: Array, own: bool = False) -> Weighted:
-        members, search = self.recipe.members, self.search(rows, positions, own)
-        batches: list[list[tuple[Array, Weighted]]] = [[] for _ in members]
-        for number, pipeline, batch in member_batches(self.recipe, search, range(len(positions))):
-            batches[number].append((batch.places, Weighted.of(pipeline, batch)))
-        found = [Weighted.gather(len(positions), own_batches) for own_batches in batches]
-        return self.merged(found, rows, positions)
-
-    def merged(self, found: Sequence[Weighted], rows: Rows, positions: Array) -> Weighted:
-        """The model's neighbours, from those that each member `found`."""
-        if len(found) == 1:
-            return found[0]
-        queries = np.asarray(self.lead.place(self.lead.encoding(rows, positions)))
-        return merge(self.recipe.members, found, self.lead, queries)
-
-    @cached_property
-    def _places(self) -> Array:
-        """Where each training row is among the rows that are searched."""
-        return np.argsort(self.lead.train.positions)
 
 
 def _feature_weights(pipeline: Pipeline) -> dict[str, float] | None:

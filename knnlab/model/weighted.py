@@ -40,7 +40,7 @@ class Weighted:
         """Put batches together. Each comes with its places among that many `queries`."""
         if len(batches) == 1:
             return batches[0][1]
-        shape = queries, max(part.rows.shape[1] for _, part in batches)
+        shape = queries, max((part.rows.shape[1] for _, part in batches), default=0)
         whole = cls(np.full(shape, -1), np.zeros(shape), np.zeros(shape))
         for places, part in batches:
             for name, array in vars(part).items():

@@ -10,6 +10,7 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor, NearestNeighbors
 
 import knnlab
+from knnlab.model.export import neighbour_tables
 from knnlab.sklearn import KNNRegressor
 
 RANDOM = np.random.default_rng(0)
@@ -83,3 +84,13 @@ def test_predicting_the_training_table_points_to_held_out(tmp_path):
     assert "--held-out" in done.stderr
     assert "--held-out" not in command("predict", tmp_path, tmp_path / "new.csv").stderr
     assert "either a table" in command("predict", tmp_path, status=2).stderr
+
+
+@pytest.mark.parametrize("select", ["best", "blend"])
+def test_a_table_without_rows_has_no_neighbours(select):
+    x = np.random.default_rng(0).normal(size=(60, 3))
+    model = sweep(table(x[:, 1:], x.sum(axis=1)), k=[1, 3, 9], select=select).model
+    assert (len(model.recipe.members) > 1) == (select == "blend")
+    [found] = neighbour_tables(model, table(x[:, 1:])[:0])
+    assert found.num_rows == 0
+    assert found.schema == next(neighbour_tables(model)).schema

@@ -130,3 +130,12 @@ def test_under_leave_one_out_a_miss_is_not_its_own_neighbour(rows):
         assert own["row"] not in [row["row"] for row in neighbours]
         mean = np.mean([figures(row["y"]) for row in neighbours])
         assert figures(text(summary))[2] == pytest.approx(mean, abs=0.011)
+
+
+def test_importance_holds_where_most_rows_repeat_and_all_ties_count():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.integers(0, 2, (300, 3)), columns=list("abc"))
+    frame["y"] = 10 * frame.b + random.normal(size=300)
+    found = inspect_winner(sweep(frame, ties="all")).importance
+    # Shuffling b makes half of the predictions wrong by 10, on top of the noise of 1.
+    assert found.losses == pytest.approx([0, np.sqrt(51) - 1, 0], abs=0.7)

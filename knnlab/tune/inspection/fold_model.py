@@ -7,44 +7,50 @@ import numpy as np
 
 from knnlab.arrays import Array
 from knnlab.data.dataset import Rows
-from knnlab.model.answers import Search
-from knnlab.model.fitted import Fitted
+from knnlab.model.predictor import Predictor
 from knnlab.pipeline.config import Config
-from knnlab.pipeline.fold_cache import Found, refits_each_row
+from knnlab.pipeline.fold_cache import refits_each_row
+from knnlab.pipeline.neighbours import Neighbours
 from knnlab.pipeline.pipeline import Pipeline, TrainingRows
+from knnlab.tune.plan import Plan
 from knnlab.tune.result import Result
 
 _SMALL = 1000  # training rows
 
 
-class FoldModel(Fitted):
-    """It takes the stages that the sweep fitted, and builds an index that suits a few queries."""
+class FoldModel(Predictor):
+    """The stages that the sweep fitted, with indexes that suit a few more queries."""
 
     def __init__(self, result: Result, number: int, held_out: Array, queries: int) -> None:
         """Under leave-one-out, the training rows at the positions `held_out` are left out."""
-        plan, self.recipe, self.train = result.plan, result.recipe, result.plan.train
-        fold, self.pipelines = plan.folds[number], {}
-        rest = fold.train[~np.isin(fold.train, held_out)] if fold.leaves_out else None
-        for config in {member.config for member in self.recipe.members}:
-            swept = plan.fold_cache.pipeline(number, config)
-            rows = swept.train if rest is None else TrainingRows(self.train, rest, plan.rules)
-            stages = None if rest is None or refits_each_row(self.train, config) else swept.stages()
-            self.pipelines[config] = Pipeline(config, rows, stages, queries)
-        self.lead = self.pipelines[self.recipe.lead.config]
+        plan, recipe = result.plan, result.recipe
+        configs = dict.fromkeys(member.config for member in recipe.members)
+        super().__init__(
+            recipe, {c: _pipeline(plan, number, c, held_out, queries) for c in configs}
+        )
         # A small table is asked as the sweep asked it: a fold's worth of queries to each index.
         # More would call for a faster method, and compiling that takes seconds on a first run.
+        fold = plan.folds[number]
         self._per_index = max(len(fold.queries), 64) if len(fold.train) <= _SMALL else queries
 
-    def search(self, rows: Rows, positions: Array | None = None, own: bool = False) -> Search:
-        def search(config: Config, ks: Array, places: range) -> Iterator[Found]:
-            for start in range(0, len(places), self._per_index):
-                pipeline, some = self.pipelines[config], places[start : start + self._per_index]
-                if len(some) < len(places):
-                    pipeline = Pipeline(config, pipeline.train, pipeline.stages())
-                for batch in pipeline.search(rows, np.asarray(some), ks):
-                    yield replace(batch, places=start + batch.places), self.pipelines.__getitem__
+    def _batches(
+        self, pipeline: Pipeline, rows: Rows, positions: Array, ks: Array, own: bool
+    ) -> Iterator[Neighbours]:
+        for start in range(0, len(positions), self._per_index):
+            some = positions[start : start + self._per_index]
+            if len(some) < len(positions):
+                pipeline = Pipeline(pipeline.config, pipeline.train, pipeline.stages())
+            for batch in super()._batches(pipeline, rows, some, ks, own):
+                yield replace(batch, places=start + batch.places)
 
-        return search
+
+def _pipeline(plan: Plan, number: int, config: Config, held_out: Array, queries: int) -> Pipeline:
+    fold, swept = plan.folds[number], plan.fold_cache.pipeline(number, config)
+    if not fold.leaves_out:
+        return Pipeline(config, swept.train, expected_queries=queries)
+    rest = TrainingRows(plan.train, fold.train[~np.isin(fold.train, held_out)], plan.rules)
+    stages = None if refits_each_row(plan.train, config) else swept.stages()
+    return Pipeline(config, rest, stages, queries)
 
 
 def in_fold_table(result: Result, positions: Array) -> Array:

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from knnlab.arrays import Array
-from knnlab.model.contributions import contributions, in_proportion
-from knnlab.model.fitted import Fitted
+from knnlab.model.contributions import adjustments_as_shown, contributions
 from knnlab.pipeline.adjust import plain_features
 from knnlab.tune.inspection.fold_model import FoldModel, in_fold_table
 from knnlab.tune.inspection.probabilities import Probabilities
@@ -65,8 +64,8 @@ def _surest_in_turn(result: Result, wrong: Probabilities) -> Array:
     return np.asarray(order[np.argsort(turns, kind="stable")])
 
 
-def _miss(result: Result, model: Fitted, position: int, probability: float) -> Miss:
-    held, scale = result.held_out, model.lead.scale
+def _miss(result: Result, model: FoldModel, position: int, probability: float) -> Miss:
+    held = result.held_out
     query = held.data.take(np.array([position]))
     found = contributions(model, query, int(held.predicted[position]) if query.labels else 0)
     sizes = np.abs(np.nan_to_num(found.weights)).round(12)
@@ -74,12 +73,7 @@ def _miss(result: Result, model: Fitted, position: int, probability: float) -> M
     neighbours = model.lead.train.positions[found.rows[listed]]
     adjustments = {}
     if found.additive is not None:
-        changes = found.adjustments[listed]
-        if scale:
-            encoded = found.targets[listed]
-            adjusted = scale.decode(encoded)
-            slopes = (scale.decode(encoded + 1e-6) - adjusted) / 1e-6
-            changes = in_proportion(changes, adjusted - model.train.targets[neighbours], slopes)
+        changes = adjustments_as_shown(model, found)[listed]
         adjustments = {c.name: changes[:, i] for i, c in enumerate(plain_features(query))}
     distances, weights = found.distances[listed], found.weights[listed]
     return Miss(position, probability, neighbours, distances, weights, len(sizes), adjustments)

@@ -36,10 +36,8 @@ def inspect_winner(result: Result) -> Inspection:
     if held.data.labels and held.probabilities is None:
         budget //= 2  # for the probabilities, and as much for the importances
     if held.data.labels:
-        sample, of_wrong = _unless_refused(held_out_probabilities, result, wrong, budget) or (
-            None,
-            None,
-        )
+        found = _unless_refused(held_out_probabilities, result, wrong, budget)
+        sample, of_wrong = found or (None, None)
     inspection = Inspection(
         _unless_refused(permutation_importance, result, budget),
         sample,
