@@ -56,6 +56,8 @@ def _not_ks(item: Any) -> ValueError:
 
 def _threshold(value: Any) -> Any:
     """A number from 0 to 1, or else a scorer as it is written."""
+    if isinstance(value, bool):
+        raise ValueError(f"{value} is no threshold. Give a number from 0 to 1, or a scorer")
     try:
         number = float(value)
     except (TypeError, ValueError):

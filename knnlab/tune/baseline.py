@@ -96,8 +96,9 @@ def _chance(plan: Plan, constant: Array) -> Array:
 
 
 def _of_one_class(plan: Plan) -> list[bool]:
-    """Which scorers are about the positive class. Their chance depends on how often it is said."""
-    return ["positive_class" in step.plugin.asks for step in plan.scorers.values()]
+    """Which scorers count calls of the positive class, so that their chance depends on those."""
+    plugins = [step.plugin for step in plan.scorers.values()]
+    return ["positive_class" in plugin.asks and not plugin.probabilities for plugin in plugins]
 
 
 def _always(code: int, targets: Array) -> int:

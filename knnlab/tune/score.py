@@ -73,8 +73,7 @@ def score_each_row(
 
 def bound(step: Step, data: Dataset) -> Function:
     """The scorer as a function of the truth and the predictions."""
-    positive = data.positive if len(data.labels) == 2 else None
-    return step.bound(labels=data.labels, positive_class=positive)
+    return step.bound(labels=data.labels, positive_class=data.positive)
 
 
 def _given(validation: Validation, data: Dataset, step: Step, predictions: Predictions) -> Array:

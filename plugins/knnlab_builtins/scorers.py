@@ -1,6 +1,6 @@
 """Scorers. Classes come as codes into `labels`. A score that is undefined is NaN.
 
-`positive_class` is the code of the positive class where there are two, and otherwise None.
+`positive_class` is the code of the positive class where training has two, and otherwise None.
 """
 
 import math
@@ -143,12 +143,13 @@ def log_loss(truth: Array, predicted: Array) -> Array:
     return np.asarray(-np.log(_of_truth(truth, predicted).clip(_EPSILON, 1 - _EPSILON)))
 
 
-def brier(truth: Array, predicted: Array) -> Array:
+def brier(truth: Array, predicted: Array, positive_class: int | None = None) -> Array:
     """The mean squared error of the probabilities, summed over classes; halved for two."""
     errors = np.array(predicted, order="C")  # so that each row is summed alike in any batch
     errors[np.arange(len(truth)), truth] -= 1
     totals = np.square(errors, out=errors).sum(axis=1)
-    return np.asarray(totals / 2 if predicted.shape[1] == 2 else totals)
+    of_two = predicted.shape[1] == 2 or positive_class is not None  # a test table may add a third
+    return np.asarray(totals / 2 if of_two else totals)
 
 
 def top_k_accuracy(truth: Array, predicted: Array, *, top: PositiveInt = 5) -> Array:

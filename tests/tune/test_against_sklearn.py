@@ -79,3 +79,23 @@ def test_leave_one_out_scores_the_pooled_predictions():
     for found in result.results:
         predicted = cross_val_predict(KNeighborsRegressor(found.k), x, y, cv=LeaveOneOut())
         assert found.cv["r2"] == pytest.approx(metrics.r2_score(y, predicted))
+
+
+def test_a_third_class_in_the_test_table_leaves_the_scores_those_of_two_classes():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(300, 2))
+    frame = table(x, np.where(x[:, 0] + random.normal(size=300) > 1, "yes", "no"))
+    train, test = frame[:150], frame[150:].copy()
+    test.loc[150, "y"] = "maybe"
+    result = sweep(train, test=test, scorers=["f1", "average_precision", "cost", "brier"])
+    truth, called = test.y == "yes", result.model.predict(test) == "yes"
+    chance = result.model.predict_proba(test)[:, 1]
+    found = dict(result.best.test)
+    assert found.pop("brier") == pytest.approx(metrics.brier_score_loss(truth, chance), abs=1 / 150)
+    assert found == pytest.approx(
+        {
+            "f1": metrics.f1_score(truth, called),
+            "average_precision": metrics.average_precision_score(truth, chance),
+            "cost": np.mean(truth != called),
+        }
+    )

@@ -110,3 +110,8 @@ def test_a_threshold_moves_the_class_and_never_the_probabilities():
 def test_a_setting_for_another_task_is_refused(frame, spec, message):
     with pytest.raises(knnlab.UserError, match=message):
         sweep(frame, **spec)
+
+
+def test_false_is_not_taken_for_a_threshold_of_zero():
+    with pytest.raises(knnlab.UserError, match="False is no threshold"):
+        sweep(two_classes(30), threshold=False)

@@ -25,9 +25,8 @@ class FoldModel(Predictor):
         """Under leave-one-out, the training rows at the positions `held_out` are left out."""
         plan, recipe = result.plan, result.recipe
         configs = dict.fromkeys(member.config for member in recipe.members)
-        super().__init__(
-            recipe, {c: _pipeline(plan, number, c, held_out, queries) for c in configs}
-        )
+        pipelines = {c: _pipeline(plan, number, c, held_out, queries) for c in configs}
+        super().__init__(recipe, pipelines)
         # A small table is asked as the sweep asked it: a fold's worth of queries to each index.
         # More would call for a faster method, and compiling that takes seconds on a first run.
         fold = plan.folds[number]
