@@ -17,6 +17,7 @@ from knnlab.notices import collecting, notice
 from knnlab.plugins.plugin import Task
 
 _ENOUGH_ROWS = 20  # to judge whether a text tells anything
+_MANY_VALUES = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +28,7 @@ class Survey:
     why: str  # the reason for that task
     features: list[Column]
     dropped: dict[str, str]  # a column -> why, worded to follow "it is"
-    id: str | None  # a dropped column that names each row
+    id: str | None  # the column that names the rows, which is no feature either
     signs: Signs
     relabel: dict[str, str] = field(default_factory=dict)  # the test table's spellings of classes
 
@@ -40,13 +41,19 @@ class Survey:
         return len(self.features) - len(categories) + (encoded if classes > 2 else len(categories))
 
 
-def survey(table: Table, target_name: str, task: Task | None, drop: Sequence[str]) -> Survey:
+def survey(
+    table: Table, target_name: str, task: Task | None, drop: Sequence[str], id_column: str | None
+) -> Survey:
     target, task, why = _target(table, table.find(target_name), task)
     dropped = dict.fromkeys(map(table.find, drop), "named by --drop")
     if target.name in dropped:
         raise UserError(f"{target.name!r} is the target, so it cannot be dropped.")
+    identifier = table.find(id_column) if id_column else None
+    if identifier == target.name:
+        raise UserError(f"{target.name!r} is the target, so it cannot name the rows.")
+    settled = {target.name, identifier, *dropped}
     features, unfit_columns = [], []
-    for name in [name for name in table.names if name != target.name and name not in dropped]:
+    for name in [name for name in table.names if name not in settled]:
         with collecting() as guesses:  # of no interest, if the column goes
             [column] = type_columns(table, [name])
         if reason := _why_dropped(table, column):
@@ -58,20 +65,21 @@ def survey(table: Table, target_name: str, task: Task | None, drop: Sequence[str
 
     prose = [column.name for column, reason in unfit_columns if reason.startswith("free text")]
     texts = _useful_texts(table, prose, features, target)
-    identifiers = []
     for column, reason in unfit_columns:
-        if column.name not in texts:
+        if column.name in texts:
+            continue
+        if identifier is None and _names_each_row(table, column):
+            notice(f"Column {column.name!r} names the rows, so it is `data.id` and no feature.")
+            identifier = column.name
+        else:
             notice(f"Dropped column {column.name!r}, which is {reason}.")
             dropped[column.name] = reason
-            if _names_each_row(table, column):
-                identifiers.append(column.name)
     features = sorted([*features, *texts.values()], key=lambda c: table.positions[c.name])
     if not features:
         raise UserError(f"{table.name} has no column left to predict {target.name!r} from.")
 
     rows = int(np.count_nonzero(~target.missing))
     signs = Signs.of(*_with_a_target(features, target))
-    identifier = identifiers[0] if identifiers else None
     return Survey(rows, target, task, why, features, dropped, identifier, signs)
 
 
@@ -133,7 +141,15 @@ def _target(table: Table, name: str, task: Task | None) -> tuple[Column, Task, s
         return target, "regression", f"the target holds {target.kind}s"
     task, sign = likely_task(target)
     other = "regression" if task == "classification" else "classification"
-    notice(f"Guessed {task}, since {name!r} holds {sign}. `--task {other}` overrides that.")
+    if _could_be_either(target):
+        notice(f"Guessed {task}, since {name!r} holds {sign}. `--task {other}` overrides that.")
     if task == "classification":
         [target] = type_columns(table, [name], {name: "category"})
     return target, task, f"a guess, from {sign}; or {other}"
+
+
+def _could_be_either(target: Column) -> bool:
+    """Two whole numbers are plainly classes, and many that lie far apart are plainly amounts."""
+    different = np.unique(target.values[~target.missing])
+    far_apart = np.ptp(different) > 10 * len(different)
+    return len(different) != 2 and not (len(different) > _MANY_VALUES and far_apart)

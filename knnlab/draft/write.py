@@ -40,6 +40,7 @@ def write_spec(
     test: Files | None = None,
     drop: Sequence[str] = (),
     loader: str | None = None,
+    id_column: str | None = None,
 ) -> Survey:
     """Write a spec for predicting `target` to `output`, which must not exist."""
     taken = UserError(f"{output} exists, and was left alone. Name another file with -o.")
@@ -49,19 +50,21 @@ def write_spec(
     step = options.step(registry, "loader", parse(loader, "--loader")) if loader else None
     try:
         loaded = load_table(table, registry, step)
-        found = survey(loaded, target, task, drop)
+        found = survey(loaded, target, task, drop, id_column)
         columns = [*found.features, found.target]
         if isinstance(table, Path) and (
             amended := with_missing_codes(table, registry, step, columns)
         ):
             step, loaded = amended, load_table(table, registry, amended)
-            found = survey(loaded, target, task, drop)
+            found = survey(loaded, target, task, drop, id_column)
         if test is not None:
             schema = Schema.of(loaded, found.features, found.target)
             other, _ = schema.read_test(test, registry, step)
             if (known := found.target.levels) and (theirs := schema.read_target(other)):
                 found = replace(found, relabel=respellings(theirs.levels[len(known) :], known))
     except UserError as error:
+        if "side by side need" in str(error):
+            raise UserError(f"{error} A test table goes after --test.") from None
         if "loader option" not in str(error):
             raise
         raise UserError(

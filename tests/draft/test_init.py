@@ -36,7 +36,7 @@ def numbers(rows, seed=0):
     ("file", "target", "dropped", "at_least"),
     [
         ("penguins/penguins-raw.csv", "Species", {"Sample Number", "Individual ID"}, 0.97),
-        ("titanic/train.csv", "Survived", {"PassengerId", "Name", "Ticket", "Cabin"}, 0.8),
+        ("titanic/train.csv", "Survived", {"Name", "Ticket", "Cabin"}, 0.8),
         ("adult/adult.data", "c15", set(), 0.85),
         ("california/housing.csv", "median_house_value", set(), -47_000),
         ("weka/credit-g.arff", "class", set(), 0.72),
@@ -110,9 +110,9 @@ def test_it_drops_what_is_no_feature_and_says_why(tmp_path):
     columns |= {"gap": [""] * 200, "x": numbers(200), "leak": numbers(200, 1)}
     with collecting() as notices:
         spec, written = drafted(tmp_path, columns | {"y": ["a"] * 100 + ["b"] * 100}, drop=["LEAK"])
-    assert set(written["data"]["drop"]) == {"n", "note", "gap", "leak"}
+    assert set(written["data"]["drop"]) == {"note", "gap", "leak"}
     assert written["data"]["types"] == {"x": "number"}
-    for reason in "a running number", "free text", "empty":
+    for reason in "names the rows", "free text", "empty":
         assert reason in spec.read_text() and reason in " ".join(notices)
 
 
@@ -130,7 +130,7 @@ def test_whole_numbers_get_a_stated_guess_that_can_be_overridden(tmp_path, sizes
     columns = {"x": numbers(sum(sizes)), "y": np.repeat(np.arange(len(sizes)), sizes)}
     with collecting() as notices:
         assert drafted(tmp_path / "guessed", columns)[1]["data"]["task"] == task
-    assert f"Guessed {task}" in " ".join(notices)
+    assert (f"Guessed {task}" in " ".join(notices)) == (len(sizes) > 2)
     [other] = {"regression", "classification"} - {task}
     spec, _ = drafted(tmp_path / "stated", columns, task=other)
     assert knnlab.run(spec, track=False).task == other
@@ -186,3 +186,29 @@ def test_init_matches_the_test_tables_spelling_of_the_classes(tmp_path):
     command("init", "t.csv", "--target", "y", "--test", "test.csv", cwd=tmp_path)
     test = knnlab.run(tmp_path / "t.yaml", track=False).plan.test
     assert sorted(test.target.plain()) == ["g0", "g1"]
+
+
+def test_a_clean_table_gets_one_notice_and_its_id_is_listed_once(tmp_path):
+    prices = (numbers(200, 1) * 1e6).astype(int)
+    columns = {"parcel": [f"P{i}" for i in range(200)], "x": numbers(200), "y": prices}
+    with collecting() as notices:
+        spec, written = drafted(tmp_path, columns)
+    assert notices == ["Column 'parcel' names the rows, so it is `data.id` and no feature."]
+    assert written["data"]["id"] == "parcel" and "drop" not in written["data"]
+    assert knnlab.run(spec, overrides=["k=5"], track=False).model.features == ["x"]
+
+
+def test_the_id_can_be_stated_even_if_it_repeats(tmp_path):
+    save(tmp_path / "t.csv", {"Shop": list("abc") * 9, "x": numbers(27), "y": numbers(27, 1)})
+    command("init", "t.csv", "--target", "y", "--id", "shop", cwd=tmp_path)
+    data = yaml.safe_load((tmp_path / "t.yaml").read_text("utf-8"))["data"]
+    assert (data["id"], list(data["types"])) == ("Shop", ["x"])
+
+
+def test_a_second_table_of_another_length_is_taken_for_a_test_table(tmp_path):
+    files = {
+        str(rows): save(tmp_path / f"{rows}.csv", {"x": range(rows), "y": range(rows)})
+        for rows in (8, 9)
+    }
+    with pytest.raises(knnlab.UserError, match="goes after --test"):
+        write_spec(files, "y", tmp_path / "spec.yaml")
