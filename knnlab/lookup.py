@@ -78,6 +78,8 @@ def _load_uri(uri: str, tracking_uri: str | None) -> Model:
 def _open(name: str | Path, folder: Path, candidate: Any = None, remedy: str = "") -> Model:
     """`remedy` is for a logged model that has lost its files."""
     if (found := saved.find(folder)) is None:
+        if (folder / "tables").is_dir():
+            remedy = f"A study has one for each table, in {folder / 'tables' / 'NAME' / 'model'}."
         message = f"{name} is not a knnlab model: it has no {saved.MANIFEST}. {remedy}"
         raise UserError(message.strip())
     try:

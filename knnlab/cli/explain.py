@@ -1,15 +1,16 @@
 """`knnlab explain`."""
 
-from pathlib import Path
+import os
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from knnlab.cli import terminal
+from knnlab.cli.files import table_files
 from knnlab.cli.options import AsJson, Loader, ModelName, TrackingUri
 from knnlab.cli.predict import open_model
 from knnlab.cli.terminal import number, say
-from knnlab.errors import UserError, suggest
+from knnlab.errors import UserError, listing, suggest
 
 if TYPE_CHECKING:
     from knnlab.model.explain import Explanation, Neighbor
@@ -34,8 +35,9 @@ def explain(
     """Show the neighbours and the arithmetic behind one prediction."""
     with terminal.working():
         fitted = open_model(model, loader, tracking_uri)
-        is_file = len(query) == 1 and ("=" not in query[0] or Path(query[0]).exists())
-        found = fitted.explain(query[0] if is_file else _typed(query, fitted.features), row)
+        is_table = any(map(os.path.exists, query))  # `Path.exists` raises for a long text
+        data = table_files(query) if is_table else _typed(query, fitted.features)
+        found = fitted.explain(data, row)
     if as_json:
         terminal.print_json(found.to_dict())
     else:
@@ -49,7 +51,10 @@ def _typed(pairs: list[str], features: list[str]) -> dict[str, str]:
     for pair in pairs:
         name, equals, value = pair.partition("=")
         if not equals:
-            raise UserError(f"{pair!r} is not NAME=VALUE. Give one file, or each column's value.")
+            raise UserError(
+                f"there is no file {pair!r}. To type a row, give each feature as NAME=VALUE: "
+                f"{listing(features)}."
+            )
         if name_key(name) not in map(name_key, features):
             raise UserError(f"the model has no feature {name!r}. {suggest(name, features)}")
         if name in values:

@@ -131,7 +131,7 @@ def announce_compilation() -> None:
     class Once(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
             logger.removeHandler(self)
-            err.print("Compiling: built-in code only once, and a plugin's each time.", style="dim")
+            err.print("Compiling. Later runs reuse this, except for your own plugins.", style="dim")
 
     logger = logging.getLogger("knnlab.compile")
     logger.setLevel(logging.INFO)

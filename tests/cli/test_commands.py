@@ -228,3 +228,38 @@ def test_a_dry_run_refuses_what_the_run_would(tmp_path):
     np.save(tmp_path / "t.npy", np.random.default_rng(0).normal(size=(10, 21_000)))
     write(tmp_path / "exp.yaml", "data: {path: t.npy, target: c1}\n")
     assert "20,000" in command("run", tmp_path / "exp.yaml", "--dry-run", status=2).stderr
+
+
+def test_files_side_by_side_are_predicted_and_only_parquet_repeats_their_vectors(tmp_path):
+    vectors = np.random.default_rng(0).normal(size=(30, 4))
+    train = {"embedding": vectors, "size": np.arange(30) / 7, "y": vectors[:, 0]}
+    model = sweep(train, k=3).model
+    model.save(tmp_path / "model")
+    np.save(tmp_path / "new.npy", vectors[:2] + 0.1)
+    write(tmp_path / "more.csv", "name,size\na,0.5\nb,1.5\n")
+    expected = model.predict({"embedding": vectors[:2] + 0.1, "size": [0.5, 1.5]})
+    given = "model", "embedding=new.npy", "more.csv"
+
+    text = pd.read_csv(io.StringIO(command("predict", *given, cwd=tmp_path).stdout))
+    assert list(text) == ["name", "size", "prediction", "flags"]
+    np.testing.assert_allclose(text["prediction"], expected)
+    command("predict", *given, "-o", "out.parquet", cwd=tmp_path)
+    assert list(pd.read_parquet(tmp_path / "out.parquet")) == ["embedding", *text]
+    explained = json.loads(command("explain", *given, "--row", 1, "--json", cwd=tmp_path).stdout)
+    assert explained["prediction"] == pytest.approx(expected[1])
+    assert len(command("neighbors", *given, cwd=tmp_path).stdout.splitlines()) == 1 + 2 * 3
+    refused = command("predict", *given, "-o", "more.csv", cwd=tmp_path, status=2)
+    assert "is the input" in refused.stderr
+
+
+def test_a_typed_value_may_be_longer_than_a_file_name(tmp_path):
+    sweep({"word": list("abc") * 9, "y": list("xyz") * 9}, k=3).model.save(tmp_path)
+    assert "unseen category: word" in command("explain", tmp_path, "word=" + "w" * 300).stdout
+
+
+def test_a_slip_in_naming_the_model_or_the_row_is_told_as_such(model, tmp_path):
+    table = write(tmp_path / "new.csv", "size,[red]\n1,a\n")
+    assert "Name the model first" in command("predict", table, model, status=2).stderr
+    assert "NAME=VALUE: 'size', '[red]'" in command("explain", model, "a b", status=2).stderr
+    (tmp_path / "tables").mkdir()
+    assert "A study has one for each" in command("predict", tmp_path, table, status=2).stderr
