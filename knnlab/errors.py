@@ -33,12 +33,12 @@ def listing(names: Iterable[object], most: int = 8) -> str:
     return ", ".join(quoted[:most]) + rest
 
 
-def suggest(name: str, known: Iterable[str]) -> str:
+def suggest(name: str, known: Iterable[str], otherwise: str = "Choose from") -> str:
     """The sentence that follows an unknown name: its likely spelling, or else the choices."""
     choices = {choice.casefold(): choice for choice in known}
     if close := difflib.get_close_matches(name.casefold(), choices, n=1):
         return f"Did you mean {choices[close[0]]!r}?"
-    return f"Choose from {listing(choices.values(), 20)}." if choices else "There are none."
+    return f"{otherwise} {listing(choices.values(), 20)}." if choices else "There are none."
 
 
 def count(number: int, noun: str) -> str:

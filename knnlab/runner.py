@@ -56,6 +56,8 @@ def run(
         keeps = track or resume or checkpoint
         checkpoints = Checkpoints(Path.cwd()) if keeps else None
         runner = _Runner(stack, tracking_uri, resume, workers, scheduler, on_progress, checkpoints)
+        if isinstance(overrides, str | Mapping):
+            raise UserError('`overrides` is a list of texts, as in ["k=1..9"].')
         read = read_spec(spec, overrides)
         result: Result | Study
         if isinstance(read, StudySpec):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
@@ -18,7 +19,7 @@ from sklearn.utils.validation import (
 from knnlab.arrays import Array
 from knnlab.data.dataset import Dataset
 from knnlab.data.roles import load_training
-from knnlab.errors import UserError, listing
+from knnlab.errors import UserError, count, listing
 from knnlab.model.explain import Explanation
 from knnlab.model.model import Model
 from knnlab.model.recipe import Member, Recipe
@@ -202,6 +203,8 @@ class _KNN(BaseEstimator):  # type: ignore[misc]
         if y is None:
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None.")
+        if gaps := np.count_nonzero(pd.isna(np.asarray(y))):
+            raise UserError(f"y is NaN or missing in {count(gaps, 'row')}. Leave those rows out.")
         return np.asarray(column_or_1d(check_array(y, ensure_2d=False, dtype=dtype), warn=True))
 
 

@@ -124,7 +124,7 @@ def usable_rows(table: Table, features: Sequence[Column], target: Column, missin
     usable = ~target.missing
     if absent := len(usable) - int(np.count_nonzero(usable)):
         first = table.where(int(usable.argmin()))
-        notice(f"Dropped {count(absent, 'row')} without a {target.name!r}, the first at {first}.")
+        notice(f"Dropped {count(absent, 'row')} with no {target.name!r}, the first at {first}.")
     gaps = {c.name: gap for c in features if (gap := c.missing & usable).any()}
     if gaps and missing == "drop":
         gapped = np.logical_or.reduce(list(gaps.values()))

@@ -40,7 +40,8 @@ def load_training(
     """
     spec, document = experiment.spec, experiment.document
     if source is None and spec.data.path is None:
-        raise document.error(("data",), "data.path is missing. It names the training table.")
+        message = "data.path is missing. It names the training table, unless `data=` gives a frame."
+        raise document.error(("data",), message)
     source = _source(experiment, source, spec.data.path)
     table = load_table(source, experiment.registry, experiment.loader)
     ids = _ids(experiment, table)

@@ -44,10 +44,17 @@ def infer_task(target: Column, implied: set[Task]) -> Task:
     """The task of a run. `implied` holds those that its aggregators and scorers are for."""
     if task := evident_task(target):
         return task
+    sizes = _sizes(target)
+    different = len(sizes)
+    holds = f"{target.name!r} holds {count(different, 'different whole number')}"
+    if implied == {"classification"} and different > max(_MANY, sizes.sum() / 2):
+        raise UserError(
+            f"{holds} in {count(sizes.sum(), 'row')}, which look like amounts, but the spec's "
+            "scorers or aggregators are for classes. Change those, or add `task: classification` "
+            "under `data:`."
+        )
     if implied:
         return max(implied)  # if the spec has both, its other half is refused by name
-    different = len(_sizes(target))
-    holds = f"{target.name!r} holds {count(different, 'different whole number')}"
     if different <= _MANY:
         raise UserError(
             f"{holds}: classes or amounts? "

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from knnlab.errors import UserError, count, listing
+from knnlab.errors import UserError, count, listing, suggest
 from knnlab.io.categories import read_ids
 from knnlab.io.column import Column
 from knnlab.io.header import Layout
 from knnlab.io.infer import read_known
 from knnlab.io.load import by_suffix, is_path, load_parts, load_table
 from knnlab.io.shorthand import as_table
-from knnlab.io.table import Table
+from knnlab.io.table import Table, name_key
 from knnlab.notices import collecting, notice
 from knnlab.plugins.plugin import Step
 from knnlab.plugins.registry import Registry
@@ -253,20 +253,25 @@ def _is_numbered(name: str) -> bool:
 def _by_name(table: Table, names: list[str]) -> list[int]:
     if all(name in table.positions for name in names):
         return [table.positions[name] for name in names]
+    present = set(map(name_key, table.names))
+    if lacking := [name for name in names if name_key(name) not in present]:
+        raise UserError(_lacking(table, names, lacking))
     found: dict[str, str] = {}
-    errors: dict[str, UserError] = {}
     for name in names:
-        try:
-            own = table.find(name)
-            if own != name and (own in names or own in found.values()):
-                raise UserError(f"{table.name} has no column {name!r}, only {own!r}.")
-            found[name] = own
-        except UserError as error:
-            errors[name] = error
-            if len(errors) > 8:  # each did-you-mean is a search through every name
-                break
-    if errors:
-        (_, first), *others = errors.items()
-        more = f" It also lacks {listing(name for name, _ in others)}." if others else ""
-        raise UserError(f"{first}{more}")
+        own = table.find(name)
+        if own != name and (own in names or own in found.values()):
+            raise UserError(f"{table.name} has no column {name!r}, only {own!r}.")
+        found[name] = own
     return [table.positions[found[name]] for name in names]
+
+
+def _lacking(table: Table, needed: list[str], lacking: list[str]) -> str:
+    """The message for absent columns. Only a column that has no use could be one of them."""
+    first, *others = lacking
+    sentences = [f"{table.name} has no column {first!r}, which training used."]
+    used = set(map(name_key, needed))
+    if spare := [name for name in table.names if name_key(name) not in used]:
+        sentences.append(suggest(first, spare, otherwise="Its other columns are"))
+    if others:
+        sentences.append(f"It also lacks {listing(others)}.")
+    return " ".join(sentences)

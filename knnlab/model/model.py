@@ -100,8 +100,9 @@ class Model(Fitted):
         table, features = self._schema.read(data, recipe.registry, recipe.loader, self._own_loader)
         if only is None:
             return self._checked(table, np.arange(len(table)), features)
-        if not 0 <= only < len(table):
+        if only not in range(len(table)):
             raise UserError(f"{table.name} has no row {only}: it has {len(table):,}, from 0.")
+        only = int(only)
         return self._checked(table, np.array([only]), [column.take([only]) for column in features])
 
     def read_chunks(self, data: Any) -> Iterator[Rows]:

@@ -213,6 +213,10 @@ def _explain(error: Mapping[str, Any]) -> str:
     keys, given = error["loc"], error["input"]
     path, key = dotted(keys), str(keys[-1])
     fields = _SECTIONS.get(dotted(keys[:-1]), Spec).model_fields
+    if keys[0] == "data" and hasattr(given, "columns"):
+        return "a spec cannot hold a frame. Give it beside the spec, as `data=` or `test=`."
+    if keys[:2] in (("data", "path"), ("data", "test")):
+        return f"{dotted(keys[:2])} names one file, or several side by side as {{name: file, ...}}."
     match error["type"]:
         case "extra_forbidden":
             for name, section in _SECTIONS.items():

@@ -170,7 +170,10 @@ def _no_winner(spec: Path, address: Address, other: LoggedModel | None) -> UserE
     command = shell.command("knnlab", "run", spec)
     message = f"{spec} has no winner in {address.shown}. Run `{command}` first"
     if other is None:
-        return UserError(f"{message}, with --resume if its winner's model was deleted.")
+        return UserError(
+            f"{message}, with --resume if its winner's model was deleted. After a run with "
+            "--no-track, give its -o folder in place of the spec."
+        )
     source = other.tags[tags.SPEC_PLACE] or "a spec given in Python"
     return UserError(
         f"{message}. Its experiment's latest winner comes from {source}; "

@@ -78,7 +78,9 @@ class Result:
     undelivered: str | None = None  # why the store does not have all of it
 
     def __repr__(self) -> str:
-        return f"<knnlab.Result: {len(self.results):,} candidates, best {self.best}>"
+        scorer = self.plan.scorer
+        expected = f"expected {scorer} {self.expected[scorer]:.4g}"
+        return f"<knnlab.Result: {len(self.results):,} candidates, {expected}>"
 
     @property
     def task(self) -> str:

@@ -42,7 +42,7 @@ def test_labels_stay_as_written(tmp_path):
 def test_na_as_r_writes_it_is_no_class():
     result = sweep(PENGUINS, target="sex")
     assert result.model.classes.tolist() == ["female", "male"]
-    assert said(result, "Dropped 11 rows without a 'sex'")
+    assert said(result, "Dropped 11 rows with no 'sex'")
 
 
 def test_missing_cells_are_imputed_dropped_or_refused():

@@ -63,7 +63,7 @@ def test_a_header_without_rows_gives_empty_columns(tmp_path, schema):
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        ({"Specie": ["a"], "x": [1]}, "'Species'. Did you mean 'Specie'.* also lacks .*'grade'"),
+        ({"Specie": ["a"], "x": [1]}, "'Species'.* Did you mean 'Specie'.* also lacks .*'grade'"),
         ([[1, 2]], "2 columns.* the 3 features .* or all 5"),
         ([["Adelie", "long", 1]], "the values, row 0: 'long' in column 'c2' is not a number"),
         (np.array([[1, 2, 1], [1, np.inf, 1]]), "row 1: 'inf'"),
