@@ -75,7 +75,7 @@ def votes(
             total = weight
             if negative:  # the leader may have lost votes, and a negative total counts as 0
                 leader = _leader(tally, first, lowest)
-                total = np.maximum(tally, 0).sum()
+                total = _positive_sum(tally)
             winners[index, query] = leader
             if probabilities.shape[1]:
                 for code in range(len(tally)):
@@ -98,6 +98,15 @@ def winners(scores: Array, codes: Array, lowest: bool) -> Array:
         for index in range(len(scores)):
             found[index, query] = _leader(scores[index, query], first, lowest)
     return found
+
+
+@compiled
+def _positive_sum(scores: Array) -> float:
+    """A loop, since loading code that calls `sum` makes Numba import SciPy."""
+    total = 0.0
+    for score in scores:
+        total += max(score, 0.0)
+    return total
 
 
 @compiled
