@@ -13,6 +13,7 @@ from knnlab.errors import UserError
 from knnlab.model import saved
 from knnlab.model.model import Model
 from knnlab.notices import notice
+from knnlab.paths import user_path
 from knnlab.spec.document import read_document
 from knnlab.spec.schema import is_study, validate
 
@@ -27,7 +28,7 @@ def load(model: str | Path, tracking_uri: str | None = None) -> Model:
     """
     if not isinstance(model, str | PathLike):
         raise UserError(f"cannot load {model!r:.40}. An untracked run's model is `result.model`.")
-    path = Path(model)
+    path = user_path(model)
     if path.is_dir():
         return _open(model, path)
     if path.exists():

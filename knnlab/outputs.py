@@ -9,6 +9,7 @@ from typing import Any
 
 from knnlab.errors import UserError
 from knnlab.io.write import whole_file, write_csv
+from knnlab.paths import user_path
 from knnlab.study.exports import EXPORTS
 from knnlab.study.result import Study
 from knnlab.tune.plan import Plan
@@ -19,13 +20,8 @@ MODEL, REPORT, RESULTS, SPEC = "model", "report.html", "results.csv", "spec.yaml
 
 def check_folder(plan: Plan, folder: Path, *others: str) -> None:
     """Before any work, make sure that the files can be written and replace none of the inputs."""
-    document, data = plan.experiment.document, plan.spec.data
-    inputs = [document.path] if document.path else []
-    for files in filter(None, (data.path, data.test)):
-        names = files.values() if isinstance(files, dict) else [files]
-        inputs += [document.folder / Path(name).expanduser() for name in names]
     for name in REPORT, RESULTS, SPEC, *others:
-        if (folder / name).resolve() in [path.resolve() for path in inputs]:
+        if any(_same_file(folder / name, path) for path in plan.inputs):
             raise UserError(f"{folder / name} is an input of this run. Give another output folder.")
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -33,6 +29,14 @@ def check_folder(plan: Plan, folder: Path, *others: str) -> None:
         raise UserError(f"cannot make the folder {folder}: {error.strerror}.") from None
     if not os.access(folder, os.W_OK):
         raise UserError(f"cannot write to {folder}: it is read-only.")
+
+
+def _same_file(one: Path, other: Path) -> bool:
+    """The file system decides, since it may ignore the case of names."""
+    try:
+        return one.samefile(other)
+    except OSError:  # one of them does not exist
+        return False
 
 
 def write_outputs(result: Result, folder: Path, stays: bool) -> None:
@@ -97,7 +101,7 @@ def _moved(paths: Any, source: Path, folder: Path) -> Any:
         return {name: _moved(path, source, folder) for name, path in paths.items()}
     if isinstance(paths, list):
         return [_moved(path, source, folder) for path in paths]
-    if Path(paths).expanduser().is_absolute():
+    if user_path(paths).is_absolute():
         return paths
     path = (source / paths).resolve()
     with suppress(ValueError):  # on another drive

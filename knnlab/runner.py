@@ -11,6 +11,7 @@ from typing import Any
 from knnlab import outputs
 from knnlab.errors import UserError
 from knnlab.notices import collecting
+from knnlab.paths import user_path
 from knnlab.spec.study import StudySpec, read_spec
 from knnlab.study.conduct import Conductor
 from knnlab.study.progress import StudyProgress
@@ -51,7 +52,7 @@ def run(
     """
     if tracking_uri and not track:
         raise UserError("a tracking URI needs tracking. Leave it on.")
-    folder = None if output is None else Path(output).expanduser()
+    folder = None if output is None else user_path(output)
     with collecting(on_notice) as notices, ExitStack() as stack:
         keeps = track or resume or checkpoint
         checkpoints = Checkpoints(Path.cwd()) if keeps else None

@@ -126,7 +126,7 @@ class _KNN(BaseEstimator):  # type: ignore[misc]
         return self
 
     def _candidate(self, experiment: Experiment, table: Mapping[str, Any]) -> Model:
-        train, _ = load_training(experiment, table)
+        train = load_training(experiment, table)
         grid = expand(experiment, train)
         self._check_single(len(grid) * len(experiment.spec.k))
         recipe = Recipe.of(experiment, Member(grid[0], experiment.spec.k[0]))

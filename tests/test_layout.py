@@ -17,6 +17,7 @@ LAYERS = [
         "arrays",
         "errors",
         "notices",
+        "paths",
         "shell",
         "text",
         "plugins",

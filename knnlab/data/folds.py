@@ -41,13 +41,11 @@ class Fold:
         return len(self.train) - self.leaves_out
 
 
-def make_folds(
-    experiment: Experiment, data: Dataset, split_by: Column | None, test: Dataset | None
-) -> list[Fold]:
+def make_folds(experiment: Experiment, data: Dataset, test: Dataset | None) -> list[Fold]:
     """The validation folds, then one each for the test and training scores that are asked for."""
     spec = experiment.spec
     with experiment.document.at("split"):
-        pairs = split(experiment.splitter, data, split_by, spec.seed)
+        pairs = split(experiment.splitter, data, data.split_by, spec.seed)
         if not pairs and test is None:
             raise UserError("without validation there is only `data.test` to choose on. Add one.")
     if not pairs:

@@ -1,5 +1,6 @@
 """Load an experiment's tables, and give each column and row the role that the spec means."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -31,10 +32,8 @@ from knnlab.notices import notice
 from knnlab.spec.experiment import Experiment
 
 
-def load_training(
-    experiment: Experiment, source: Any = None, tested: bool = False
-) -> tuple[Dataset, Column | None]:
-    """The training rows in their seeded order, and the column that the splitter goes by.
+def load_training(experiment: Experiment, source: Any = None, tested: bool = False) -> Dataset:
+    """The training rows, in their seeded order.
 
     `source`, a frame or a path, stands in for the spec's `data.path`.
     """
@@ -64,9 +63,7 @@ def load_training(
         positive = positive_class(target, spec.data.positive)
     schema = Schema.of(table, features, target, ids, split_by)
     table = table.without_cells()
-    return Dataset(
-        table, rows, features, target, classes, ids, positive, schema, split_by
-    ), split_by
+    return Dataset(table, rows, features, target, classes, ids, positive, schema, split_by)
 
 
 def _relabelled(experiment: Experiment, target: Column, tested: bool) -> Column:
@@ -108,13 +105,22 @@ def load_test(experiment: Experiment, train: Dataset, source: Any = None) -> Dat
     return test
 
 
+def input_files(experiment: Experiment, *sources: Any) -> list[Path]:
+    """The spec's own file, the tables that it names, and those of `sources` that are files."""
+    document, data = experiment.document, experiment.spec.data
+    named = [_source(experiment, None, path) for path in (data.path, data.test) if path]
+    found: list[Any] = []
+    for source in document.path, *named, *sources:
+        found += source.values() if isinstance(source, Mapping) else [source]
+    return [Path(file) for file in found if is_path(file)]
+
+
 def _source(experiment: Experiment, given: Any, path: str | dict[str, str] | None) -> Any:
-    """What was `given` in Python, or else the spec's file or files, found from its folder."""
-    folder = experiment.document.folder
+    """What was `given` in Python, or else the spec's file or files."""
     if given is None and isinstance(path, dict):
-        return {name: folder / Path(file).expanduser() for name, file in path.items()}
+        return {name: experiment.document.file(file) for name, file in path.items()}
     if given is None:
-        return folder / Path(str(path)).expanduser()
+        return experiment.document.file(str(path))
     files = given.values() if isinstance(given, dict) else [given]
     if experiment.loader and experiment.loader.given and not all(map(is_path, files)):
         notice(f"The options of {experiment.loader.label} are for files, and a frame was given.")

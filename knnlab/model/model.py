@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from numbers import Integral
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from knnlab.model.answers import Answers
 from knnlab.model.explain import Explanation, explain
 from knnlab.model.fitted import Fitted
 from knnlab.notices import collecting, notice
+from knnlab.paths import user_path
 from knnlab.plugins import options
 from knnlab.plugins.plugin import Step
 
@@ -88,7 +88,7 @@ class Model(Fitted):
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write the model to a folder, which `knnlab.load` and `knnlab predict` take."""
-        saved.save(self, Path(folder).expanduser())
+        saved.save(self, user_path(folder))
 
     def use_loader(self, written: Any) -> None:
         """Read files with this loader, written as in a spec, in place of the training file's."""

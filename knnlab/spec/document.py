@@ -14,6 +14,7 @@ from typing import Any
 import yaml
 
 from knnlab.errors import UserError
+from knnlab.paths import user_path
 from knnlab.text import encoding_of
 
 MAX_BYTES = 256_000
@@ -38,6 +39,10 @@ class Document:
     def folder(self) -> Path:
         """What the spec's paths are relative to."""
         return self.path.parent if self.path else Path()
+
+    def file(self, written: str) -> Path:
+        """The file that a path in the spec stands for."""
+        return self.folder / user_path(written)
 
     def error(self, keys: Keys, message: str) -> UserError:
         """An error at `keys`, or at the nearest enclosing key that was written."""
@@ -84,7 +89,7 @@ def read_document(spec: str | Path | Mapping[str, Any], overrides: Sequence[str]
         raise UserError(
             f"a spec is a path or a dict, not a {type(spec).__name__}. A frame goes in `data=`."
         )
-    document = Document(dict(spec)) if isinstance(spec, Mapping) else _read_file(Path(spec))
+    document = Document(dict(spec)) if isinstance(spec, Mapping) else _read_file(user_path(spec))
     for assignment in overrides:
         document.override(assignment)
     return document

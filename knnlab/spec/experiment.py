@@ -120,7 +120,7 @@ def read_experiment(
     sources = []
     for index, name in enumerate(checked.plugins):
         with document.at("plugins", index):
-            sources.append(Source.read(document.folder / Path(name).expanduser()))
+            sources.append(Source.read(document.file(name)))
     experiment = Experiment(document, checked, tuple(sources), load_registry(sources, functions))
     experiment.settings()  # this reads every plugin's entry
     return experiment

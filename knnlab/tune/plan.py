@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from knnlab import __version__
 from knnlab.arrays import Array
 from knnlab.data.folds import make_folds
 from knnlab.data.order import content
-from knnlab.data.roles import load_test, load_training
+from knnlab.data.roles import input_files, load_test, load_training
 from knnlab.errors import UserError, count
 from knnlab.notices import notice
 from knnlab.pipeline.config import Config, Rules
@@ -34,6 +35,7 @@ class Plan(Validation):
     experiment: Experiment
     grid: list[Config]
     threshold: float | Step | None  # a number, or the scorer to tune it for
+    inputs: list[Path]  # the files that no output may replace
 
     @property
     def spec(self) -> Spec:
@@ -171,17 +173,18 @@ class Plan(Validation):
 def make_plan(experiment: Experiment, data: Any = None, test: Any = None) -> Plan:
     """`data` and `test`, frames or paths, stand in for the spec's tables."""
     tested = test is not None or bool(experiment.spec.data.test)
-    train, split_by = load_training(experiment, data, tested)
+    train = load_training(experiment, data, tested)
     held_back = load_test(experiment, train, test)
     plan = Plan(
         train,
         held_back,
-        make_folds(experiment, train, split_by, held_back),
+        make_folds(experiment, train, held_back),
         _scorers_by_key(experiment, train.task),
         Rules.of(experiment.spec),
         experiment,
         expand(experiment, train),
         _threshold(experiment),
+        input_files(experiment, data, test),
     )
     _check_task(plan)
     _check_leave_one_out(plan)

@@ -49,7 +49,7 @@ def test_many_levels_train_when_they_recur():
     codes = RANDOM.integers(1500, size=30_000)
     frame = table(RANDOM.random(30_000), codes + 0.5).assign(zip=[f"P{code}" for code in codes])
     data = {"target": "y", "types": {"zip": "category"}}
-    train, _ = load_training(read_experiment({"data": data}), frame)
+    train = load_training(read_experiment({"data": data}), frame)
     assert len(train.features[1].levels) == 1500
     states = frame[:70].assign(zip=[f"S{n % 30}" for n in range(70)])
     assert np.isfinite(cross_val_score(KNNRegressor(), states[["x0", "zip"]], states.y)).all()
@@ -61,7 +61,7 @@ def test_a_number_that_marks_gaps_is_named_by_a_run_and_listed_by_init(tmp_path)
     frame.to_csv(tmp_path / "t.csv", index=False)
     assert said(sweep(tmp_path / "t.csv"), "-200 in 'x0', 'x1', 'y' lies far")
     write_spec(tmp_path / "t.csv", "y", tmp_path / "t.yaml")
-    train, _ = load_training(read_experiment(tmp_path / "t.yaml"))
+    train = load_training(read_experiment(tmp_path / "t.yaml"))
     assert len(train) == np.count_nonzero(cells[:, 2] > 0)
     assert min(np.nanmin(column.values) for column in train.features[:2]) >= 1
     assert train.features[2].levels == ("red", "tan")

@@ -25,7 +25,7 @@ def experiment(folder, **data):
 
 
 def test_a_stored_dataset_is_whole_and_reads_new_rows(tmp_path):
-    train, _ = load_training(experiment(tmp_path, id="parcel"))
+    train = load_training(experiment(tmp_path, id="parcel"))
     plain, arrays = to_stored(train)
     assert all(array.dtype != object for array in arrays.values())
     back = pickle.loads(pickle.dumps(from_stored(json.loads(json.dumps(plain)), arrays)))
@@ -38,8 +38,8 @@ def test_a_stored_dataset_is_whole_and_reads_new_rows(tmp_path):
 
 
 def test_ids_stay_as_written_and_leave_the_order_alone(tmp_path):
-    named, _ = load_training(experiment(tmp_path, id="parcel"))
-    dropped, _ = load_training(experiment(tmp_path, drop="parcel"))
+    named = load_training(experiment(tmp_path, id="parcel"))
+    dropped = load_training(experiment(tmp_path, drop="parcel"))
     np.testing.assert_array_equal(named.rows, dropped.rows)
     assert named.ids.plain() == [f"{row:03}" for row in named.rows]
     assert [c.name for c in named.features] == [c.name for c in dropped.features]
@@ -47,7 +47,7 @@ def test_ids_stay_as_written_and_leave_the_order_alone(tmp_path):
 
 def test_a_test_table_need_not_have_ids(tmp_path):
     spec = experiment(tmp_path, id="parcel")
-    train, _ = load_training(spec)
+    train = load_training(spec)
     row = {"day": "2024-01-01", "mass": 1, "hue": "a", "note": "x", "y": "no"}
     assert load_test(spec, train, [row]).ids is None
     assert load_test(spec, train, [row | {"parcel": 2**60 + 1}]).ids.plain() == [2**60 + 1]
@@ -55,7 +55,7 @@ def test_a_test_table_need_not_have_ids(tmp_path):
 
 def test_the_positive_class_is_the_stated_or_the_rarer_or_the_later(tmp_path):
     def positive(**data):
-        train, _ = load_training(experiment(tmp_path, id="parcel", **data))
+        train = load_training(experiment(tmp_path, id="parcel", **data))
         return train.labels[train.positive]
 
     assert (positive(), positive(positive="No"), positive(target="hue")) == ("yes", "no", "b")
@@ -69,7 +69,7 @@ def test_the_positive_class_is_the_stated_or_the_rarer_or_the_later(tmp_path):
 def test_the_time_column_is_stored_and_read_where_new_rows_have_it(tmp_path):
     data = {"path": write(tmp_path / "t.csv", TEXT), "target": "y", "features": "hue"}
     spec = read_experiment({"data": data, "split": {"time_ordered": {"column": "day"}}})
-    back = from_stored(*to_stored(load_training(spec)[0].take([3, 1])))
+    back = from_stored(*to_stored(load_training(spec).take([3, 1])))
     assert back.split_by.plain() == [f"2024-01-{row + 13}" for row in back.rows]
 
     def times(**row):

@@ -22,7 +22,7 @@ Y = np.array(["a", "b"] * 20)
 
 
 def training(source, **data):
-    return load_training(read_experiment({"data": {"target": "y", **data}}), source)[0]
+    return load_training(read_experiment({"data": {"target": "y", **data}}), source)
 
 
 def arrays(folder, x=X):
@@ -116,7 +116,7 @@ def test_new_vectors_come_in_any_short_form(tmp_path):
 def test_test_files_lie_side_by_side_too(tmp_path):
     files = arrays(tmp_path)
     spec = read_experiment({"data": {"path": files, "test": files, "target": "y"}})
-    train, _ = load_training(spec)
+    train = load_training(spec)
     test = load_test(spec, train)
     assert test.target.plain() == Y[test.rows].tolist()
     assert {*comparable_fingerprints(test.columns)} == {*comparable_fingerprints(train.columns)}
