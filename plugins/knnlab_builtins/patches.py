@@ -139,9 +139,7 @@ def _precision(matrix: Array) -> Array:
         for j in range(size):
             matrix[k, j] = pivot[j]
     sums = product(np.ones((1, size), np.float32), matrix)[0]
-    total = np.float32(0)
-    for part in sums:  # loading code that calls `sum` makes Numba import SciPy
-        total += part
+    total = sums.sum()
     for i in range(size):
         share = sums[i] / total
         for j in range(size):
