@@ -81,7 +81,14 @@ def _print_leaderboard(result: "Result") -> None:
         scores = [number(row.score), number(row.error, 2)]
         scores += [number(row.of(*score)) for score in plan.scores[1:]]
         rows.append([f"{place}{'=' if row.verdict == 'level' else ' '}", *choices, *scores])
-    hidden = terminal.print_table(header, rows, "r" + "l" * len(keys) + "rrr", "bold green")
+    align = "r" + "l" * len(keys) + "rrr"
+    if terminal.would_fold(header, rows, len(align)):
+        # One wide column wraps between words, where several narrow ones would cut through them.
+        named = slice(1, 1 + len(keys))
+        header[named], align = ["configuration"], "rlrrr"
+        for cells, row in zip(rows, shown, strict=True):
+            cells[named] = [row.title]
+    hidden = terminal.print_table(header, rows, align, "bold green")
     terminal.say_hidden(configuration=len(result.leaderboard) - len(rows), score=hidden)
     if any(row.level for row in shown[1:]):
         say(("= cannot be told from the winner on paired folds", "dim"))

@@ -58,9 +58,7 @@ def print_table(
 
     `align` has an l or an r for each column that must be shown. Others follow as far as they fit.
     """
-    widths = [
-        max(len(str(cell)) for cell in cells) + 2 for cells in zip(header, *rows, strict=True)
-    ]
+    widths = _widths(header, rows)
     room = out.width if out.is_terminal else _PIPE_WIDTH
     shown = max(len(align), sum(total - 2 <= room for total in accumulate(widths)))
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
@@ -72,6 +70,15 @@ def print_table(
         out.width = sum(widths)  # so that no cell is folded
     out.print(table, soft_wrap=False)
     return len(header) - shown
+
+
+def would_fold(header: Sequence[str], rows: Sequence[Sequence[object]], columns: int) -> bool:
+    """Whether the terminal is too narrow for a table's first `columns`."""
+    return out.is_terminal and sum(_widths(header, rows)[:columns]) - 2 > out.width
+
+
+def _widths(header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[int]:
+    return [max(len(str(cell)) for cell in cells) + 2 for cells in zip(header, *rows, strict=True)]
 
 
 def say_hidden(**counts: int) -> None:

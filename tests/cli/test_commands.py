@@ -263,3 +263,17 @@ def test_a_slip_in_naming_the_model_or_the_row_is_told_as_such(model, tmp_path):
     assert "NAME=VALUE: 'size', '[red]'" in command("explain", model, "a b", status=2).stderr
     (tmp_path / "tables").mkdir()
     assert "A study has one for each" in command("predict", tmp_path, table, status=2).stderr
+
+
+def test_a_narrow_terminal_cuts_no_word_of_the_leaderboard(tmp_path):
+    spec = {
+        "data": {"path": str(PENGUINS), "target": "species"},
+        "encode": {"numeric": ["min_max", "z_score"]},
+        "distance": ["euclidean", "manhattan"],
+        "aggregator": {"distance_weighted": {"kernel": ["triangular", "inverse_square"]}},
+    }
+    path = write(tmp_path / "exp.yaml", json.dumps(spec))
+    narrow = {"TTY_COMPATIBLE": "1", "FORCE_COLOR": "1", "TERM": "xterm", "COLUMNS": "76"}
+    table = command("run", path, "--no-track", env=narrow).stdout.partition("Baseline")[2]
+    assert table.count("distance_weighted(kernel=inverse_square)") == 4
+    assert "configuration" in table
