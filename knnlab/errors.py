@@ -36,6 +36,9 @@ def listing(names: Iterable[object], most: int = 8) -> str:
 def suggest(name: str, known: Iterable[str], otherwise: str = "Choose from") -> str:
     """The sentence that follows an unknown name: its likely spelling, or else the choices."""
     choices = {choice.casefold(): choice for choice in known}
+    several = [part.strip() for part in name.split(",")]
+    if len(several) > 1 and all(part.casefold() in choices for part in several):
+        return f"Give each name by itself, which in a spec is [{', '.join(several)}]."
     if close := difflib.get_close_matches(name.casefold(), choices, n=1):
         return f"Did you mean {choices[close[0]]!r}?"
     return f"{otherwise} {listing(choices.values(), 20)}." if choices else "There are none."

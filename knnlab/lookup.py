@@ -83,6 +83,10 @@ def _open(name: str | Path, folder: Path, candidate: Any = None, remedy: str = "
             remedy = f"A study has one for each table, in {folder / 'tables' / 'NAME' / 'model'}."
         message = f"{name} is not a knnlab model: it has no {saved.MANIFEST}. {remedy}"
         raise UserError(message.strip())
+    if found == folder and (folder / "model" / saved.MANIFEST).exists():
+        notice(
+            f"Using the model that was saved in {folder}. A run left another in {folder / 'model'}."
+        )
     try:
         return saved.open_model(Model, found, candidate)
     except UserError as error:

@@ -17,7 +17,7 @@ from knnlab.io.header import Layout
 from knnlab.io.infer import read_known
 from knnlab.io.load import by_suffix, is_path, load_parts, load_table
 from knnlab.io.shorthand import as_table
-from knnlab.io.table import Table, name_key
+from knnlab.io.table import IN_MEMORY, Table, name_key
 from knnlab.notices import collecting, notice
 from knnlab.plugins.plugin import Step
 from knnlab.plugins.registry import Registry
@@ -197,8 +197,14 @@ class Schema:
         pairs = list(zip(known, indices, strict=True))
         table.take_decimal_mark_from(index for column, index in pairs if column.kind == "number")
         if table.options.separator != self.separator:  # so its decimal mark may differ too
-            pairs = [(self._unmarked.get(column.name, column), index) for column, index in pairs]
+            pairs = [(self._noted_for(table, column), index) for column, index in pairs]
         return [read_known(table, index, column) for column, index in pairs]
+
+    def _noted_for(self, table: Table, column: Column) -> Column:
+        """The column without its decimal mark, unless that is a point and `table` is no file."""
+        if table.options is IN_MEMORY and column.notation.decimal == ".":
+            return column
+        return self._unmarked.get(column.name, column)
 
     def _find(self, table: Table, names: list[str]) -> Sequence[int]:
         """Where `table` has each of the training columns `names`."""

@@ -187,7 +187,7 @@ def _by_task(name: str, plugins: Sequence[Plugin]) -> str:
     """Every scorer, since one that is spelt like `name` may measure something else."""
     sentences = []
     likely = suggest(name, [plugin.name for plugin in plugins])
-    if len(name) > 3 and likely.startswith("Did you mean"):  # f2 is no slip for r2
+    if len(name) > 3 and not likely.startswith("Choose"):  # f2 is no slip for r2
         sentences.append(likely)
     for task in get_args(Task):
         names = [plugin.name for plugin in plugins if plugin.task in (task, None)]

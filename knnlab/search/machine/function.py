@@ -152,6 +152,8 @@ def _refusal(distance: Step, function: FunctionType, error: Exception) -> UserEr
     lines = [line for file, line in places if Path(file).name == Path(code.co_filename).name]
     causes = [line for line in text.splitlines() if line.strip() and "Failed in" not in line]
     cause = causes[0].strip().rstrip(".:") if causes else type(error).__name__
+    if called := re.search(r"No implementation of .*<[\w -]*?function (\w+)", cause):
+        cause = f"Numba has no `{called[1]}` for those arguments"
     shape = "the two rows that changes neither and returns a number"
     if distance.plugin.block:
         shape = "the row and the panel that changes neither and returns an array"

@@ -52,7 +52,7 @@ def guess_separator(head: Records) -> str:
         best = " "  # columns lined up with spaces, and a tab before the last
     if best == "," and not head[:1].matching(",")[0] and head[1:].matching(_ONE_NUMBER).all():
         return ";"  # a single column of decimal commas
-    if best != ",":
+    if best != "," and not (best == "\t" and ".tsv" in head.name.lower()):
         what = {"\t": "tabs", " ": "spaces"}.get(best, repr(best))
         notice(
             f"{head.name}: cells are taken to be separated by {what}. "
