@@ -16,11 +16,11 @@ class PluginError(RuntimeError):
 
 def crash(who: str, error: BaseException) -> PluginError:
     """Name the plugin behind `error` and show its frames, without those that led into it."""
-    ours = str(Path(__file__).parent / "_")[:-1]
+    ours = Path(__file__).parent
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith(ours) and "pluggy" not in Path(frame.filename).parts
+        if ours not in (file := Path(frame.filename)).parents and "pluggy" not in file.parts
     ]
     lines = traceback.format_list(frames) + traceback.format_exception_only(error)
     return PluginError(f"{who} failed:\n{''.join(lines).rstrip()}")

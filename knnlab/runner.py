@@ -16,12 +16,11 @@ from knnlab.spec.study import StudySpec, read_spec
 from knnlab.study.conduct import Conductor
 from knnlab.study.progress import StudyProgress
 from knnlab.study.result import Study
-from knnlab.tune.baseline import add_learners
 from knnlab.tune.checkpoints import Checkpoints
 from knnlab.tune.diagnostics import check_data
 from knnlab.tune.evaluate import Progress
 from knnlab.tune.executor import Backend, in_this_process
-from knnlab.tune.learners import score_learners
+from knnlab.tune.learners import add_learners, score_learners
 from knnlab.tune.plan import Plan, make_plan
 from knnlab.tune.result import Result
 from knnlab.tune.select import select
@@ -110,7 +109,8 @@ class _Runner:
                 done = resumed(plan, kept, tracker.resume() if tracker else ())
 
             record = tracker.record if tracker else None
-            result = select(plan, sweep(plan, done, kept, self.backend, progress, record), notices)
+            results = sweep(plan, done, kept, self.backend, progress, record)
+            result = select(plan, results, notices)
             add_learners(result, score_learners(plan, kept, self.resume, self.backend, progress))
 
             result.run_ids = tracker.record_winner(result) if tracker else {}

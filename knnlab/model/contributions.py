@@ -35,7 +35,7 @@ class Contributions:
 
 
 def contributions(model: Predictor, query: Rows, code: int) -> Contributions:
-    """Those to the prediction for the one row of `query`. `code` is the class in question."""
+    """The contributions to the one row of `query`. For classes, `code` is the one to explain."""
     members = model.recipe.members
     batches = member_batches(model.recipe, model.search(query), range(1))
     by_number = {number: _of_member(pipeline, batch, code) for number, pipeline, batch in batches}
@@ -104,7 +104,7 @@ def _in_proportion(changes: Array, totals: Array, slopes: Array) -> Array:
 
 
 def _own_targets(pipeline: Pipeline, rows: Array) -> Array:
-    """Unadjusted. A class is a vote of 1 for it, and of 0 for the others."""
+    """The unadjusted targets of `rows`. A class is a vote of 1 for it, and 0 for the others."""
     targets, classes = pipeline.targets[rows], len(pipeline.train.data.labels)
     return (targets[:, None] == np.arange(classes)).astype(float) if classes else targets
 

@@ -63,7 +63,7 @@ def _usual_distances(pipeline: Pipeline, k: int) -> tuple[Array, Array]:
     train = pipeline.train
     if (k := min(k, len(train.positions) - 1)) == 0:
         return np.empty(0), np.empty(0)
-    own = np.arange(0, len(train.positions), -(-len(train.positions) // _SAMPLE))
+    own = np.arange(0, len(train.positions), math.ceil(len(train.positions) / _SAMPLE))
     batches = pipeline.search(train.data, train.positions[own], np.array([k]), own)
     nearest, kth = np.concatenate([batch.distances[:, [0, k - 1]] for batch in batches]).T
     return nearest, kth

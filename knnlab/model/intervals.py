@@ -31,7 +31,7 @@ class Intervals:
     @classmethod
     def of(cls, predicted: Array, truth: Array, targets: Array, rules: Rules) -> "Intervals":
         """`predicted` and `truth` are out of fold. `targets` are all the training rows'."""
-        stride = -(-len(truth) // MAX_ROWS)
+        stride = math.ceil(len(truth) / MAX_ROWS)
         predicted, truth = predicted[::stride], truth[::stride]
         order = np.argsort(predicted, kind="stable")
         low = rules.low if rules.low > -math.inf else _lower_limit(targets)

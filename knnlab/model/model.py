@@ -26,7 +26,7 @@ from knnlab.plugins.plugin import Step
 
 
 class Model(Fitted):
-    """`data`, wherever it is taken, is a path, a frame, a 2-D array, or a dict of one row."""
+    """A fitted winner. Its methods take `data` as a path, a frame, a 2-D array or a dict."""
 
     _own_loader: Step | None = None
 
@@ -44,7 +44,7 @@ class Model(Fitted):
 
     def predict_proba(self, data: Any) -> Array:
         """(rows, classes), in the order of `classes`."""
-        _ = self.classes
+        _ = self.classes  # which a regression model refuses
         return np.asarray(self.answer(self.read(data), probabilities=True).probabilities)
 
     def predict_frame(self, data: Any, interval: float | None = None) -> Any:

@@ -158,6 +158,6 @@ class Recipe:
 
 
 def _source(name: str, text: str) -> Source:
-    """The folder in its path keeps two models' files of one name apart in tracebacks."""
+    """A stored plugin file, in a made-up folder so that tracebacks tell two models' apart."""
     source = Source(name, text)
     return replace(source, path=f"model-{source.digest[:8]}/{name}")

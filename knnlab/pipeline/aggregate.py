@@ -33,7 +33,11 @@ def aggregate(
     probabilities: bool,
     known: Weights | None = None,
 ) -> Predictions:
-    """`sizes` is (queries, ks), or one row for all: how many neighbours each k takes."""
+    """The predictions of the aggregator `step` for one batch of neighbours, at every k.
+
+    `sizes` is (queries, ks), or one row for all: how many neighbours each k takes. `known` keeps
+    the weights for other configurations with this aggregator.
+    """
     lowest = vote_ties == "lowest"
 
     def answer(part: Near, own_sizes: Array, queries: Array | slice) -> Predictions:
@@ -96,7 +100,7 @@ def run_tally(step: Step, kernel: Callable[..., bool], weights: Array, *argument
 
 
 def _call(step: Step, near: Near) -> Any:
-    """Other aggregators read the same neighbours, so this one gets them read-only."""
+    """Call an aggregator on a read-only view of `near`, which other aggregators read too."""
     fields = dict(vars(near))
     for name, value in fields.items():
         if isinstance(value, np.ndarray):

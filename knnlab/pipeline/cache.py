@@ -23,11 +23,11 @@ class StageCache:
         self._making: dict[Hashable, RLock] = {}  # so that threads fit different stages at once
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """It is pickled empty."""
+        """A cache is pickled without its contents."""
         return StageCache, ()
 
     def stage(self, key: Hashable, fit: Callable[[], T]) -> T:
-        """Fitted stages are small, and are kept for good."""
+        """The stage under `key`, fitted if it is new. Stages are small, and are never dropped."""
         with self._making.setdefault(key, RLock()):
             if key not in self._stages:
                 self._stages[key] = fit()
@@ -50,5 +50,5 @@ class StageCache:
 
 
 def _size(matrix: Array) -> int:
-    """One that is too large for the cache replaces all others."""
+    """A matrix's size in the cache. One that is too large for it replaces all others."""
     return min(getattr(matrix, "nbytes", 0), CACHE_BYTES)

@@ -5,6 +5,7 @@ class's raw probability above a low floor, the same above a high floor, and the 
 share of the training rows. The two floors let the fit choose how much a share of 0 means.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,7 +42,7 @@ class Calibration:
 
 def fit_calibration(probabilities: Array, truth: Array, class_shares: Array) -> Calibration:
     """Minimise the log loss of `probabilities`, (rows, classes), without reversing their order."""
-    stride = -(-probabilities.size // _MAX_CELLS)
+    stride = math.ceil(probabilities.size / _MAX_CELLS)
     terms, truth = _terms(probabilities[::stride], class_shares), truth[::stride]
     free = np.ones(len(_START), bool)
     weights = _newton(terms, truth, free)

@@ -59,7 +59,7 @@ class _ColumnEncoder:
 
     @cached_property
     def median(self) -> float:
-        """A column with no value at all becomes a constant."""
+        """What fills a gap: the training median, or 0 for a column with no value at all."""
         values = self._column.values[self._train]
         present = values[~np.isnan(values)]
         return float(np.median(present)) if len(present) else 0.0
@@ -162,7 +162,7 @@ class Encoding:
         return block
 
     def _scaled_block(self, data: Rows, positions: Array) -> Array:
-        """For a single row, calling each encoder would take longer than the search."""
+        """Encode all `Scaled` columns at once. A call for each would slow a one-row query."""
         block = np.array([data.features[index].values[positions] for index in self._scaled])
         gaps = np.isnan(block)
         for place in np.flatnonzero(gaps.any(axis=1)):

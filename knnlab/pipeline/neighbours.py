@@ -1,5 +1,6 @@
 """Search once, at the largest k, in batches of bounded size, under the rule for equal distances."""
 
+import math
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -53,7 +54,7 @@ def search(
 ) -> Iterator[tuple[Array, tuple[Array, Array, Array]]]:
     """Yield each batch's places among `queries`, and its distances, rows and sizes.
 
-    `index` has `size` rows. `own` holds, for each query, the row that it must not find.
+    `index` has `size` rows. `own` holds each query's own row, if that is to be left out.
     """
     available = size - (own is not None)
     # One more than k shows whether the k-th is tied, and gives kernels their bandwidth.
@@ -61,7 +62,7 @@ def search(
     waiting = np.arange(len(queries))
     while len(waiting):
         unsettled = [waiting[:0]]
-        batches = min(-(-len(waiting) * width // CELLS), len(waiting))
+        batches = min(math.ceil(len(waiting) * width / CELLS), len(waiting))
         for places in np.array_split(waiting, batches) if batches > 1 else [waiting]:
             batch = queries if len(places) == len(queries) else queries[places]
             distances, rows = _query(index, batch, width, None if own is None else own[places])

@@ -78,13 +78,14 @@ class Pipeline:
     ) -> Iterator[Neighbours]:
         """Find the neighbours of `rows` at `positions`. Every query is in one batch.
 
-        `own` holds, for each query, the training row that it must not find. Queries that are given
-        a `name` are encoded once for all the pipelines that share their encoders.
+        Where the queries are training rows, `own` holds each one's place in the reference, to leave
+        it out. Queries with a `name` are encoded once for all pipelines with the same encoders.
         """
         size = max(QUERY_CELLS // len(self.encoding.columns), 256)
         for start in range(0, len(positions), size):
             some = positions[start : start + size]
-            queries = as_matrix(self.place(self._encoded(rows, some, name and (name, start))))
+            encoded = self._encoded(rows, some, None if name is None else (name, start))
+            queries = as_matrix(self.place(encoded))
             left_out = None if own is None else own[start : start + size]
             ties, reference = self.train.rules.ties, self._reference_for_plugins
             for at, found in search(self.index, len(reference), queries, ks, ties, left_out):
@@ -113,9 +114,16 @@ class Pipeline:
                 targets += self.adjusters_answer(batch)[:, None]
             else:
                 targets = self.targets.take(batch.rows)
-            found = batch.distances, batch.distances[:, -1], batch.rows
-            classes = labels, self.class_sizes
-            batch.shared[key] = Near(targets, *found, batch.queries, batch.reference, *classes)
+            batch.shared[key] = Near(
+                targets=targets,
+                distances=batch.distances,
+                beyond=batch.distances[:, -1],
+                rows=batch.rows,
+                queries=batch.queries,
+                reference=batch.reference,
+                labels=labels,
+                class_sizes=self.class_sizes,
+            )
         near: Near = batch.shared[key]
         return near
 
@@ -129,7 +137,7 @@ class Pipeline:
         return answer
 
     def place(self, encoded: Encoded) -> Encoded:
-        """Take encoded rows to where they are searched."""
+        """Apply the transform, and then what the distance has fitted, to encoded rows."""
         rows = apply_transform(self.config.transform, self.learned, encoded)
         if self.distance_map is None:
             return rows
@@ -235,9 +243,9 @@ class Pipeline:
 
 
 def fit_ahead(wanted: Sequence[tuple[Config, TrainingRows]]) -> None:
-    """Fit those that learn from the target on several threads, and leave them in their caches.
+    """Fit the pipelines that learn from the target on several threads, to fill their caches.
 
-    Only built-ins are known to be safe in threads. An error is left for the fit that is asked for.
+    Only built-ins are known to be safe in threads. An error is raised later, by the real fit.
     """
     slow = [
         (config, train)

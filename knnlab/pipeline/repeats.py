@@ -15,12 +15,12 @@ from knnlab.pipeline.config import Rules
 
 @dataclass(frozen=True, eq=False)
 class Repeats:
-    firsts: Array  # the place of one query of each kind
+    firsts: Array  # the place of the first of each set of identical queries, or kind
     kinds: Array  # for each query, its place in `firsts`
 
     @classmethod
     def among(cls, rows: Rows, positions: Array | slice, rules: Rules) -> "Repeats | None":
-        """Those of the queries at `positions`, or None where it would not pay to know them."""
+        """The repeats among the queries at `positions`, or None if they would save little."""
         if rules.ties != "all" or len(rows) < 2:
             return None
         if any(column.kind == "vector" for column in rows.features):
@@ -31,6 +31,6 @@ class Repeats:
         return cls(firsts, kinds) if 2 * len(firsts) < len(kinds) else None
 
     def of(self, kinds: Array) -> tuple[Array, Array]:
-        """The queries of these `kinds`, which ascend, and the place of each one's among them."""
+        """The places of the queries of these sorted `kinds`, and each one's place in `kinds`."""
         places = np.flatnonzero(np.isin(self.kinds, kinds))
         return places, np.searchsorted(kinds, self.kinds[places])

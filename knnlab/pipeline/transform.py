@@ -63,7 +63,7 @@ def column_weights(learned: Learned) -> Array | None:
 
 
 def fit_target(step: Step | None, targets: Array, seed: int) -> "TargetScale | None":
-    """None if there is no encoder, or the target is constant: encoders flatten that for good."""
+    """Fit the target's encoder. None without one, or for a constant, which it could not decode."""
     if step is None or targets.min() == targets.max():
         return None
     return TargetScale(step, step(targets.copy(), targets=targets, labels=(), levels=(), seed=seed))

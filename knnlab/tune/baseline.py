@@ -1,7 +1,7 @@
-"""What the winner is measured against: a constant prediction, and the spec's other learners."""
+"""The baseline, which is the best constant prediction, and the winner's lead over it."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -10,14 +10,11 @@ import numpy as np
 from knnlab.arrays import Array
 from knnlab.data.folds import Fold
 from knnlab.errors import PluginError
-from knnlab.notices import notice
 from knnlab.pipeline.predictions import Predictions
-from knnlab.plugins.plugin import Step
 from knnlab.tune.cv_result import CVResult
 from knnlab.tune.expected import Expected, unchosen
 from knnlab.tune.plan import Plan
 from knnlab.tune.ranking import LeaderboardRow, compare
-from knnlab.tune.result import Result
 from knnlab.tune.score import score_fold
 
 _LUCK = 2, 4  # standard errors of a lead that may well be luck, and of one that is not
@@ -44,7 +41,7 @@ def is_beaten(
     plan: Plan, baseline: LeaderboardRow, winner: LeaderboardRow, expected: Expected
 ) -> bool:
     """Whether the winner's expected score is clearly better than the baseline's."""
-    lead, margin = _lead(plan, baseline, winner, expected)
+    lead, margin = lead_over(plan, baseline, winner, expected)
     # A model that is all but the baseline differs from it very steadily, by next to nothing.
     room = min(abs(baseline.score), abs(1 - baseline.score)) if plan.sign > 0 else baseline.score
     return bool(lead > max(np.nan_to_num(margin), _NEGLIGIBLE * room))
@@ -105,30 +102,7 @@ def _always(code: int, targets: Array) -> int:
     return code
 
 
-def add_learners(result: Result, learners: Mapping[Step, CVResult]) -> None:
-    """Put the spec's `baselines` beside the winner, and say if one clearly beats it."""
-    plan, winner = result.plan, result.winner
-    for step, found in learners.items():
-        if found.error:
-            result.failed_learners[step.label] = found.error
-            notice(f"The baseline {step.label} failed.")
-        else:
-            config = {"baseline": step.label}
-            result.learners.append(compare(plan, found, step.label, config, 0, winner))
-    result.learners.sort(key=lambda row: np.nan_to_num(-plan.sign * row.score, nan=np.inf))
-    for row in result.learners:
-        lead, margin = _lead(plan, row, winner, result.estimate)
-        if -lead > margin:
-            result.better_learners.append(row)
-    if result.better_learners:
-        best, expected = result.better_learners[0], result.estimate.scores[0]
-        notice(
-            f"The baseline {best.title} clearly beats k-NN here: it scores {plan.scorer} "
-            f"{best.score:.4g}, and the winner is expected to score {expected:.4g}."
-        )
-
-
-def _lead(
+def lead_over(
     plan: Plan, other: LeaderboardRow, winner: LeaderboardRow, expected: Expected
 ) -> tuple[float, float]:
     """How much better than `other` the winner is expected to be, and how much of that may be luck.

@@ -15,13 +15,12 @@ from knnlab.tune.validation import Validation
 class Sample:
     """Which predictions a result keeps."""
 
-    strides: tuple[int, ...] = ()  # of each fold, every so many queries; each is a power of 2
+    strides: tuple[int, ...] = ()  # for each fold, a power of 2: one query in so many is kept
     ks: tuple[int, ...] = ()
     probabilities: bool = False
 
     def covers(self, other: "Sample") -> bool:
-        if not other.ks:
-            return True
+        """Whether this sample holds every prediction that `other` does."""
         if not set(other.ks) <= set(self.ks) or other.probabilities > self.probabilities:
             return False
         return all(ours <= theirs for ours, theirs in zip(self.strides, other.strides, strict=True))
@@ -57,11 +56,10 @@ class CVResult:
         return cls(index, tuple(ks), curves, blocks)
 
     def thinned(self, strides: Sequence[int], k: int | None = None) -> "CVResult":
-        """With the predictions of no more rows than `strides` keep, and at one `k` if given."""
-        sample = self.sample
-        if k is not None and k not in sample.ks:
-            return replace(self, sample=Sample(), predictions=())
-        at = slice(None) if k is None else slice(place := sample.ks.index(k), place + 1)
+        """This result with no more predictions than `strides` keep, and at one `k` if given."""
+        sample, at = self.sample, slice(None)
+        if k is not None:
+            at = slice(sample.ks.index(k), sample.ks.index(k) + 1)
         wider = tuple(map(max, sample.strides, strides))
         kept = [
             predictions.take(slice(None, None, new // old), at).copy()

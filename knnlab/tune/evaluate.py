@@ -1,10 +1,11 @@
 """`evaluate`: score configurations on folds, as a tree of shared work.
 
 transform ─ fold ─ fit
-  └ distance ─ fold ─ block of queries ─ predict (every adjuster, aggregator and k)
+  └ distance ─ fold ─ chunk of queries ─ predict (every adjuster, aggregator and k)
                  └ score
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -23,8 +24,9 @@ from knnlab.tune.tasks import Job
 from knnlab.tune.validation import Validation
 
 PREDICTION_BYTES = 1 << 28  # a fold whose predictions need more takes its ks in several passes
-_BLOCK = 1 << 15  # queries in a block, unless idle workers call for smaller ones
-_SMALLEST_BLOCK = 256
+_CHUNK = 1 << 15  # queries in a chunk, unless idle workers call for smaller ones
+_SMALLEST_CHUNK = 256
+_TASKS_PER_WORKER = 6  # so that none waits long for the last
 
 Progress = Callable[[int, int], None]  # (searches done, searches in all)
 Branch = tuple[int, ...]  # the configurations that share a search
@@ -63,11 +65,12 @@ def branches(configs: Mapping[int, Config]) -> list[Branch]:
 
 
 def _submit(job: Job, executor: Executor) -> tuple[list[Pass], list[Future]]:
-    """Only the futures of scores are kept: that of `predict` would hold its predictions."""
+    """Submit every task. Only the scores' futures are kept, as others would hold predictions."""
     folds, every = job.validation.folds, branches(job.configs)
-    # Each worker gets several tasks, so that none waits long for the last.
     searches = max(len(every) * len(folds), 1)
-    pieces = -(-6 * executor.workers // searches) if executor.workers > 1 else 1
+    pieces = (
+        math.ceil(_TASKS_PER_WORKER * executor.workers / searches) if executor.workers > 1 else 1
+    )
     fitted: dict[Hashable, Future] = {}
     passes, futures = [], []
     for branch in every:
@@ -77,8 +80,8 @@ def _submit(job: Job, executor: Executor) -> tuple[list[Pass], list[Future]]:
                 fitted[key] = executor.submit(tasks.fit, number, branch[0])
             for start, ks in _ks_by_pass(job, number, branch):
                 predicted = [
-                    executor.submit(tasks.predict, number, branch, fitted.get(key), ks, block)
-                    for block in _blocks(len(fold.queries), pieces)
+                    executor.submit(tasks.predict, number, branch, fitted.get(key), ks, chunk)
+                    for chunk in _chunks(len(fold.queries), pieces)
                 ]
                 passes.append((branch, number, start))
                 futures.append(executor.submit(tasks.score, number, *predicted))
@@ -96,8 +99,8 @@ def _ks_by_pass(job: Job, fold: int, branch: Branch) -> Iterator[tuple[int, Arra
         yield start, ks[start : start + size]
 
 
-def _blocks(queries: int, pieces: int) -> list[range]:
-    count = max(queries // _BLOCK, min(pieces, queries // _SMALLEST_BLOCK), 1)
+def _chunks(queries: int, pieces: int) -> list[range]:
+    count = max(queries // _CHUNK, min(pieces, queries // _SMALLEST_CHUNK), 1)
     return [range(i * queries // count, (i + 1) * queries // count) for i in range(count)]
 
 

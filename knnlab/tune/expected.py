@@ -48,7 +48,7 @@ class Chooser:
 
 
 def block_count(plan: Plan) -> int:
-    """Of the blocks that share no rows. The folds of a later repeat would give the others away."""
+    """The number of blocks that share no rows. A later repeat's folds would leak into trials."""
     return len(plan.cuts) or len(plan.first_round)
 
 
@@ -64,7 +64,7 @@ def trials(blocks: int, most: int = _TRIALS) -> list[Array]:
 
 
 def of_choice(plan: Plan, results: Sequence[CVResult], winner: LeaderboardRow) -> Expected:
-    """For a winner that is one of the candidates in `results`."""
+    """The expected scores of a winner that is one of the candidates in `results`."""
     if len(results) * len(winner.result.ks) == 1:
         return unchosen(plan, winner)
     blocks = block_count(plan)
@@ -84,8 +84,11 @@ def unchosen(plan: Plan, row: LeaderboardRow) -> Expected:
 
 
 def of_trials(plan: Plan, winner: LeaderboardRow, own: Array, picks: Array) -> Expected:
-    """`own` is (blocks, scorers), the winner's scores. `picks` has the same for each trial, with
-    NaN on the blocks that it chose on."""
+    """The winner's scores, less the optimism that the trials found.
+
+    `own` is (blocks, scorers), the winner's scores. `picks` has the same for what each trial
+    picked, with NaN on the blocks that it chose on.
+    """
     plain = unchosen(plan, winner)
     if not len(picks):
         unknown = np.full(len(plan.scorers), np.nan)
@@ -99,6 +102,6 @@ def of_trials(plan: Plan, winner: LeaderboardRow, own: Array, picks: Array) -> E
 
 
 def _mean(values: Array) -> Array:
-    """Over the first axis, of those that are defined."""
+    """The mean over the first axis, leaving out NaN."""
     with np.errstate(invalid="ignore"):
         return np.asarray(np.nansum(values, axis=0) / np.count_nonzero(~np.isnan(values), axis=0))

@@ -20,11 +20,14 @@ from knnlab.pipeline.predictions import Predictions
 from knnlab.pipeline.vectors import as_matrix
 from knnlab.plugins import returns
 from knnlab.plugins.plugin import Step
+from knnlab.tune.baseline import lead_over
 from knnlab.tune.checkpoints import Checkpoints
 from knnlab.tune.cv_result import CVResult, Sample
 from knnlab.tune.evaluate import Progress
 from knnlab.tune.executor import Backend
 from knnlab.tune.plan import Plan
+from knnlab.tune.ranking import compare
+from knnlab.tune.result import Result
 from knnlab.tune.score import score_fold
 from knnlab.tune.tasks import Job, tried
 
@@ -41,10 +44,10 @@ def score_learners(
     backend: Backend,
     progress: Progress | None = None,
 ) -> dict[Step, CVResult]:
-    """Each baseline's result. Its index counts down from -2, and its only k is 0."""
+    """Each learner's result, whose only k is 0."""
     results: dict[int, CVResult] = {}
     for place, step in enumerate(plan.baselines):
-        if resume and checkpoints and (kept := checkpoints.load(_key(plan, step), -2 - place)):
+        if resume and checkpoints and (kept := checkpoints.load(_key(plan, step), _index(place))):
             results[place] = kept
     if todo := [place for place in range(len(plan.baselines)) if place not in results]:
         for place, result in _evaluate(plan, todo, backend, progress):
@@ -52,6 +55,34 @@ def score_learners(
             if checkpoints and not result.error:
                 checkpoints.save(_key(plan, plan.baselines[place]), result)
     return {step: results[place] for place, step in enumerate(plan.baselines)}
+
+
+def add_learners(result: Result, learners: Mapping[Step, CVResult]) -> None:
+    """Put the spec's `baselines` beside the winner, and say if one clearly beats it."""
+    plan, winner = result.plan, result.winner
+    for step, found in learners.items():
+        if found.error:
+            result.failed_learners[step.label] = found.error
+            notice(f"The baseline {step.label} failed.")
+        else:
+            config = {"baseline": step.label}
+            result.learners.append(compare(plan, found, step.label, config, 0, winner))
+    result.learners.sort(key=lambda row: np.nan_to_num(-plan.sign * row.score, nan=np.inf))
+    for row in result.learners:
+        lead, margin = lead_over(plan, row, winner, result.estimate)
+        if -lead > margin:
+            result.better_learners.append(row)
+    if result.better_learners:
+        best, expected = result.better_learners[0], result.estimate.scores[0]
+        notice(
+            f"The baseline {best.title} clearly beats k-NN here: it scores {plan.scorer} "
+            f"{best.score:.4g}, and the winner is expected to score {expected:.4g}."
+        )
+
+
+def _index(place: int) -> int:
+    """A learner's `CVResult.index`. The grid's count up from 0, and -1 is the constant's."""
+    return -2 - place
 
 
 def _key(plan: Plan, step: Step) -> str:
@@ -63,8 +94,8 @@ def _evaluate(
     plan: Plan, places: Sequence[int], backend: Backend, progress: Progress | None
 ) -> Iterator[tuple[int, CVResult]]:
     """Yield each baseline's place and result as soon as it is done."""
-    blocks = [(n, block) for n, fold in enumerate(plan.folds) for block in _blocks(fold)]
-    parts: list[Part] = [(place, *block) for place in places for block in blocks]
+    chunks = [(n, chunk) for n, fold in enumerate(plan.folds) for chunk in _chunks(fold)]
+    parts: list[Part] = [(place, *chunk) for place in places for chunk in chunks]
     found: dict[int, dict[int, Any]] = {place: {} for place in places}
     with backend(Job(plan, {0: plan.grid[0]}, Sample(), plan.baselines)) as executor:
         futures = [executor.submit(learn, *part) for part in parts]
@@ -75,12 +106,12 @@ def _evaluate(
             found[place][at] = value
             if progress:
                 progress(done, len(parts))
-            if len(found[place]) == len(blocks):
+            if len(found[place]) == len(chunks):
                 values = [(parts[at][1], value) for at, value in sorted(found.pop(place).items())]
                 yield place, _result(plan, place, values)
 
 
-def _blocks(fold: Fold) -> list[range]:
+def _chunks(fold: Fold) -> list[range]:
     queries = range(len(fold.queries))
     size = _REFITS if fold.leaves_out else len(queries)
     return [queries[start : start + size] for start in queries[::size]]
@@ -93,9 +124,9 @@ def _result(plan: Plan, place: int, values: Sequence[tuple[int, Any]]) -> CVResu
         parts = [value for own, value in values if own == number]
         scored = tried(partial(_score, plan, plan.baselines[place], fold), *parts)
         if isinstance(scored, PluginError):
-            return CVResult(-2 - place, error=str(scored))
+            return CVResult(_index(place), error=str(scored))
         scores.append(scored)
-    return CVResult.of(plan, -2 - place, [0], scores)
+    return CVResult.of(plan, _index(place), [0], scores)
 
 
 def _score(plan: Plan, step: Step, fold: Fold, *parts: Predictions) -> Array:
@@ -112,11 +143,11 @@ def _score(plan: Plan, step: Step, fold: Fold, *parts: Predictions) -> Array:
     return scores
 
 
-def learn(job: Job, place: int, number: int, block: range) -> Predictions:
-    """The task: fit a baseline on a fold, and predict a block of its queries."""
+def learn(job: Job, place: int, number: int, chunk: range) -> Predictions:
+    """The task: fit a baseline on a fold, and predict a chunk of its queries."""
     validation, step = job.validation, job.baselines[place]
     fold = validation.folds[number]
-    queries = fold.queries[block.start : block.stop]
+    queries = fold.queries[chunk.start : chunk.stop]
     with _contained(step, len(fold.train) * validation.train.width):
         if not fold.leaves_out:
             cache = validation.fold_cache.stages

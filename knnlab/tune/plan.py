@@ -23,8 +23,8 @@ from knnlab.pipeline.encode import Encoding
 from knnlab.pipeline.fold_cache import SMALL, refits_each_row
 from knnlab.pipeline.grid import expand
 from knnlab.plugins import options
-from knnlab.plugins.plugin import Plugin, Step, Task
-from knnlab.plugins.source import code_digest
+from knnlab.plugins.plugin import Step, Task
+from knnlab.plugins.source import Source, code_digest
 from knnlab.spec.experiment import Experiment
 from knnlab.spec.schema import Spec
 from knnlab.tune.validation import Validation
@@ -32,6 +32,8 @@ from knnlab.tune.validation import Validation
 
 @dataclass(frozen=True, eq=False)
 class Plan(Validation):
+    """A validation, with the spec that it comes from and the grid to score on it."""
+
     experiment: Experiment
     grid: list[Config]
     threshold: float | Step | None  # a number, or the scorer to tune it for
@@ -91,7 +93,7 @@ class Plan(Validation):
         )
 
     def title(self, index: int) -> str:
-        """A configuration's name. That it has no transform or adjuster goes without saying."""
+        """A configuration's name, which leaves out a transform or an adjuster of `none`."""
         choices, words = self.grid[index].choices, []
         for key in self.naming:
             step = choices[key]
@@ -112,9 +114,8 @@ class Plan(Validation):
             section = spec
             for parent in parents:
                 section = section.setdefault(parent, {})
-            section[last] = list(
-                {c.labels[key]: c.choices[key].written for c in self.grid}.values()
-            )
+            steps = {config.labels[key]: config.choices[key] for config in self.grid}
+            section[last] = [step.written for step in steps.values()]
         spec["scorers"] = [step.written for step in self.scorers.values()]
         spec["split"] = self.experiment.splitter.written
         return {key: spec[key] for key in Spec.model_fields if spec.get(key, {}) != {}}
@@ -157,17 +158,19 @@ class Plan(Validation):
 
     def _code(self, steps: Iterable[Step]) -> list[str]:
         """Hashes of the code behind those of `steps` that are not built in."""
-        return [self._code_digest(step.plugin) for step in steps if not step.plugin.built_in]
-
-    def _code_digest(self, plugin: Plugin) -> str:
-        if plugin.origin not in self._code_digests:
-            code = code_digest(plugin.source or plugin.function.__module__)
-            self._code_digests[plugin.origin] = code
-        return self._code_digests[plugin.origin]
+        return [self._code_digests[code] for code in _outside_code(steps)]
 
     @cached_property
-    def _code_digests(self) -> dict[str, str]:
-        return {}
+    def _code_digests(self) -> dict[Source | str, str]:
+        steps = [step for config in self.grid for step in config.steps]
+        steps += [*self.scorers.values(), *self.baselines]
+        return {code: code_digest(code) for code in set(_outside_code(steps))}
+
+
+def _outside_code(steps: Iterable[Step]) -> list[Source | str]:
+    """The local file or the package of each of `steps` that is not built in."""
+    plugins = [step.plugin for step in steps if not step.plugin.built_in]
+    return [plugin.source or plugin.function.__module__.partition(".")[0] for plugin in plugins]
 
 
 def make_plan(experiment: Experiment, data: Any = None, test: Any = None) -> Plan:

@@ -3,6 +3,7 @@
 All three are choices, so each trial of `expected` makes them again without its held-out blocks.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,23 +17,24 @@ from knnlab.model.recipe import Member, Recipe
 from knnlab.pipeline.calibration import fit_calibration, trust_in
 from knnlab.pipeline.predictions import Predictions
 from knnlab.pipeline.transform import TargetScale, fit_target
-from knnlab.plugins import returns
 from knnlab.plugins.plugin import Step
 from knnlab.tune import blend, expected
 from knnlab.tune.cv_result import CVResult, Sample
 from knnlab.tune.plan import Plan
 from knnlab.tune.ranking import LeaderboardRow, compare
-from knnlab.tune.score import bound, score, score_fold
+from knnlab.tune.score import score, score_fold
+from knnlab.tune.threshold import tune_threshold
 
 _BLEND_ROWS = 20_000
 _SMALL = 1000  # rows up to which more trials are made, since each is quick and luck is large
-_THRESHOLDS = 200
 
 Picks = Mapping[tuple[int, int], float]  # (a configuration's index, the place of k) -> its weight
 
 
 @dataclass(frozen=True, eq=False)
 class Choice:
+    """A recipe, with the place of each member's predictions among the sweep's results."""
+
     picks: Picks
     recipe: Recipe
 
@@ -42,18 +44,20 @@ def refine(
 ) -> tuple[LeaderboardRow, Recipe, expected.Expected]:
     """The winner's row, recipe and expected scores. `best` is the best single candidate."""
     pool = _Pool(plan, results)
+    # Each trial is a mask of the blocks that it chooses on. `used` has the same for their rows.
     masks = expected.trials(expected.block_count(plan), 10 if len(pool.truth) <= _SMALL else 5)
     used = [mask[pool.blocks] for mask in masks]
-    tried = [pool.choose(pool.pick(mask), rows) for mask, rows in zip(masks, used, strict=True)]
+    tried = [pool.calibrated(pool.pick(m), rows) for m, rows in zip(masks, used, strict=True)]
+
     every = np.ones(len(pool.truth), bool)
-    picks = (
-        pool.blend(every) if plan.spec.select == "blend" else {(best.result.index, best.at): 1.0}
-    )
-    final = pool.choose(picks, every)
+    picks: Picks = {(best.result.index, best.at): 1.0}
+    if plan.spec.select == "blend":
+        picks = pool.blend(every)
+    final = pool.calibrated(picks, every)
 
     trust = pool.trust(tried, used) if plan.spec.calibrate and tried else 1.0
-    tried = [pool.settle(choice, trust, rows) for choice, rows in zip(tried, used, strict=True)]
-    final = pool.settle(final, trust, every)
+    tried = [pool.finished(choice, trust, rows) for choice, rows in zip(tried, used, strict=True)]
+    final = pool.finished(final, trust, every)
 
     winner = _row(plan, pool, final)
     scores = np.array([pool.scores(c, ~mask) for c, mask in zip(tried, masks, strict=True)])
@@ -85,8 +89,8 @@ class _Pool:
         return {(result.index, at): 1.0}
 
     def blend(self, rows: Array) -> Picks:
-        """Members share one encoder of the target, so that the blend is one weighted mean."""
-        at = np.flatnonzero(rows)[:: -(-len(rows) // _BLEND_ROWS)]
+        """The best blend on `rows`. Its members share one target encoder, to make one mean."""
+        at = np.flatnonzero(rows)[:: math.ceil(len(rows) / _BLEND_ROWS)]
         blends = []
         for target, (candidates, outputs) in self._outputs.items():
             loss: blend.Loss = blend.log_loss
@@ -99,8 +103,8 @@ class _Pool:
             blends.append((least, {candidates[i]: weight for i, weight in weights.items()}))
         return min(blends, key=lambda pair: pair[0])[1]
 
-    def choose(self, picks: Picks, rows: Array) -> Choice:
-        """Those picks, calibrated on these rows if the spec asks for it."""
+    def calibrated(self, picks: Picks, rows: Array) -> Choice:
+        """The choice of `picks`, with a calibration fitted on `rows` if the spec asks for one."""
         plan = self.plan
         members = [Member(plan.grid[i], plan.spec.k[at], w) for (i, at), w in picks.items()]
         choice = Choice(picks, Recipe.of(plan.experiment, *members))
@@ -123,15 +127,15 @@ class _Pool:
         wide = len(self.data.features) > len(self.plan.train)
         return trust_in(sums[rows] / times[rows], self._class_shares[truth[rows]], wide)
 
-    def settle(self, choice: Choice, trust: float, rows: Array) -> Choice:
-        """Give its calibration that `trust`, and then set its threshold on these rows."""
+    def finished(self, choice: Choice, trust: float, rows: Array) -> Choice:
+        """`choice` with that `trust` in its calibration, and a threshold that suits `rows`."""
         recipe = choice.recipe
         if recipe.calibration:
             recipe = replace(recipe, calibration=replace(recipe.calibration, trust=trust))
         threshold = self.plan.threshold
         if isinstance(threshold, Step):
             positive = self._probabilities(Choice(choice.picks, recipe))[:, self.data.positive]
-            threshold = self._tuned(threshold, positive[rows], self.truth[rows])
+            threshold = tune_threshold(threshold, self.data, positive[rows], self.truth[rows])
         return Choice(choice.picks, replace(recipe, threshold=threshold))
 
     def scores(self, choice: Choice, blocks: Array) -> Array:
@@ -162,27 +166,9 @@ class _Pool:
 
     def _probabilities(self, choice: Choice) -> Array:
         """(rows, classes)."""
-        return np.asarray(self.combine(choice, self._members(choice)).probabilities)[0]  # type: ignore[no-any-return]
-
-    def _tuned(self, scorer: Step, probabilities: Array, truth: Array) -> float:
-        """The threshold with the best score. Among equals, the middle one."""
-        positive = int(self.plan.train.positive or 0)
-        levels = np.unique(probabilities)
-        thresholds = np.concatenate([[0], (levels[:-1] + levels[1:]) / 2, [1]])
-        if len(thresholds) > _THRESHOLDS:  # half of them where the positive rows are
-            shares = np.linspace(0, 1, _THRESHOLDS // 2)
-            some = probabilities[truth == positive] if (truth == positive).any() else probabilities
-            wanted = np.concatenate([np.quantile(p, shares) for p in (probabilities, some)])
-            thresholds = np.append(thresholds[np.unique(np.searchsorted(levels, wanted))], 1)
-        function, merits = bound(scorer, self.data), []
-        for threshold in thresholds:
-            classes = np.where(probabilities >= threshold, positive, 1 - positive)
-            found = np.mean(
-                returns.shaped(scorer, scorer.guard(function, truth, classes), (), (None,))
-            )
-            merits.append(-np.inf if np.isnan(found) else scorer.plugin.sign * found)
-        best = np.flatnonzero(np.equal(merits, max(merits)))
-        return float(thresholds[best[len(best) // 2]])
+        found = self.combine(choice, self._members(choice)).probabilities
+        assert found is not None
+        return np.asarray(found[0])
 
     @cached_property
     def _outputs(self) -> dict[Step | None, tuple[list[tuple[int, int]], Array]]:
@@ -220,7 +206,8 @@ def _row(plan: Plan, pool: _Pool, final: Choice) -> LeaderboardRow:
     predictions = []
     for number in range(len(plan.folds)):
         kept = [pool.results[i].whole(number, plan.spec.k[at], classes) for i, at in final.picks]
-        if len(members := [found for found in kept if found is not None]) == len(kept):
+        members = [found for found in kept if found is not None]
+        if len(members) == len(kept):
             predictions.append(pool.combine(final, members))
         else:
             predictions.append(answer_fold(recipe, plan.fold_cache, number, classes).predictions)

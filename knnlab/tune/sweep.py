@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
 
 from knnlab.errors import count
@@ -39,7 +40,7 @@ def sweep(
 
 
 def resumed(plan: Plan, checkpoints: Checkpoints, logged: Iterable[CVResult]) -> list[CVResult]:
-    """The results that need no computing. A tracking store has the scores of those `logged`."""
+    """The results that need no computing: checkpoints, and the scores that MLflow has `logged`."""
     found = {result.index: result for result in logged}
     for index in range(len(plan.grid)):
         if result := checkpoints.load(plan.key(index), index):
@@ -60,22 +61,22 @@ def _bounded(
     The best so far stays in `results` with all its rows, so that the winner needs no new search.
     """
     strides = _strides(plan, len(plan.grid), plan.scores_probabilities, _SAMPLE_ROWS)
-    leader: CVResult | None = None  # as it is once it is overtaken
+    leader: CVResult | None = None  # the sample of the best so far
     for result in computed:
-        if plan.refines:
+        if plan.refines:  # which takes every candidate's predictions
             results[result.index] = result
+            yield result
         elif (at := chosen(plan, result)) is None:
-            results[result.index] = result.thinned(strides, k=0)
+            results[result.index] = replace(result, sample=Sample(), predictions=())
+            yield results[result.index]
         else:
-            results[result.index] = result.thinned(strides, result.ks[at])
-        yield (sampled := results[result.index])
-        if plan.refines or not sampled.predictions:
-            continue
-        if leader is None or order_key(plan, sampled) < order_key(plan, leader):
-            if leader:
-                results[leader.index] = leader
-            results[result.index] = result.thinned(result.sample.strides, *sampled.sample.ks)
-            leader = sampled
+            sampled = results[result.index] = result.thinned(strides, result.ks[at])
+            yield sampled
+            if leader is None or order_key(plan, sampled) < order_key(plan, leader):
+                if leader:
+                    results[leader.index] = leader
+                results[result.index] = result.thinned(result.sample.strides, result.ks[at])
+                leader = sampled
 
 
 def _sample(plan: Plan) -> Sample:

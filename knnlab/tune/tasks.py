@@ -35,11 +35,11 @@ class Job:
 
     @property
     def probabilities(self) -> bool:
-        """Whether any are worked out."""
+        """Whether the tasks work out probabilities, to score them or to keep them."""
         return self.sample.probabilities or self.validation.scores_probabilities
 
     def stride(self, fold: int) -> int:
-        """Of the queries whose probabilities must outlast their batch."""
+        """One in so many of the fold's queries keeps its probabilities until it is scored."""
         scorers = [step.plugin for step in self.validation.scorers.values()]
         if any(plugin.probabilities and not plugin.per_row for plugin in scorers):
             return 1
@@ -52,7 +52,7 @@ class Predicted:
 
     places: Array  # among the fold's queries
     predictions: Predictions  # its probabilities are only those at the job's stride
-    by_row: dict[str, Array]
+    by_row: dict[str, Array]  # as `score_each_row` gives it
 
     @property
     def nbytes(self) -> int:
@@ -61,6 +61,8 @@ class Predicted:
 
 @dataclass(frozen=True, eq=False)
 class Scored:
+    """One configuration's scores on one fold."""
+
     scores: Array  # as `score_fold` gives them
     predictions: Predictions  # those in the job's sample
 
@@ -80,36 +82,35 @@ def fit(job: Job, fold: int, index: int) -> Stored | None:
 
 
 def predict(
-    job: Job, fold: int, branch: Sequence[int], stored: Stored | None, ks: Array, block: range
+    job: Job, fold: int, branch: Sequence[int], stored: Stored | None, ks: Array, chunk: range
 ) -> list[Predicted | PluginError]:
-    """Search for one block of a fold's queries, and read every configuration and k off that."""
+    """Search for one chunk of a fold's queries, and read every configuration and k off that."""
     cache, configs = job.validation.fold_cache, [job.configs[index] for index in branch]
     held, repeats = job.validation.folds[fold], None
     if not held.leaves_out:
-        positions = held.queries[block.start : block.stop]
+        positions = held.queries[chunk.start : chunk.stop]
         repeats = Repeats.among(job.validation.queried(held), positions, cache.rules)
     if stored:
         cache.pipeline(fold, configs[0].for_search, restore(*stored))
     classes = len(job.validation.train.labels) if job.probabilities else 0
-    size = CELLS // (len(ks) * classes) + 1 if classes else len(block)
+    size = CELLS // (len(ks) * classes) + 1 if classes else len(chunk)
     parts: list[list[Predicted]] = [[] for _ in configs]
     errors: dict[int, PluginError] = {}
-    for batch, pipelines in cache.search(
-        fold, configs[0], ks, block.start + repeats.firsts if repeats else block
-    ):
+    asked = chunk.start + repeats.firsts if repeats else chunk
+    for batch, pipelines in cache.search(fold, configs[0], ks, asked):
         for piece in batch.pieces(size):
             for place, config in enumerate(configs):
                 try:
                     if place not in errors:
                         found = pipelines(config).predict(piece, job.probabilities)
-                        parts[place].append(_kept(job, fold, found, piece.places, block, repeats))
+                        parts[place].append(_kept(job, fold, found, piece.places, chunk, repeats))
                 except PluginError as error:
                     errors[place] = error
     return [errors.get(place) or _join(own, job.stride(fold)) for place, own in enumerate(parts)]
 
 
 def score(
-    job: Job, fold: int, *blocks: list[Predicted | PluginError]
+    job: Job, fold: int, *chunks: list[Predicted | PluginError]
 ) -> list[Scored | PluginError]:
     """Score each configuration of a branch on one fold."""
     validation, stride = job.validation, job.sample.strides[fold]
@@ -123,11 +124,14 @@ def score(
             kept = np.ascontiguousarray(found.probabilities[:, :: stride // job.stride(fold)])
         return Scored(scores, Predictions(np.ascontiguousarray(found.values[:, ::stride]), kept))
 
-    return [tried(one, *parts) for parts in zip(*blocks, strict=True)]
+    return [tried(one, *parts) for parts in zip(*chunks, strict=True)]
 
 
 def tried(function: Callable[..., T], *args: Any) -> T | PluginError:
-    """A plugin's failure is the result of its task and of those after it, so that others finish."""
+    """Call `function`, but return a plugin's error instead of raising it, so that others finish.
+
+    An error among `args` comes from an earlier task, and is passed on.
+    """
     for arg in args:
         if isinstance(arg, PluginError):
             return arg
@@ -138,13 +142,13 @@ def tried(function: Callable[..., T], *args: Any) -> T | PluginError:
 
 
 def _kept(
-    job: Job, fold: int, found: Predictions, places: Array, block: range, repeats: Repeats | None
+    job: Job, fold: int, found: Predictions, places: Array, chunk: range, repeats: Repeats | None
 ) -> Predicted:
-    """What must be kept of a batch, which is at `places` among the block's distinct queries."""
+    """What must be kept of a batch, which is at `places` among the chunk's distinct queries."""
     if repeats:
         places, copies = repeats.of(places)
         found = found.take(copies)
-    held, places = job.validation.folds[fold], block.start + places
+    held, places = job.validation.folds[fold], chunk.start + places
     data = job.validation.queried(held)
     by_row = score_each_row(job.validation, data, data.targets[held.queries[places]], found)
     if found.probabilities is not None and (stride := job.stride(fold)) > 1:

@@ -24,7 +24,7 @@ class Validation:
     rules: Rules
 
     def alone(self) -> "Validation":
-        """Without what a subclass adds, such as plugins that a Dask worker need not have."""
+        """A copy without the rest of a `Plan`, whose plugins a Dask worker need not have."""
         return Validation(self.train, self.test, self.folds, self.scorers, self.rules)
 
     @cached_property
@@ -56,11 +56,12 @@ class Validation:
 
     @cached_property
     def choosing(self) -> list[Fold]:
+        """The folds whose scores choose the winner."""
         return [fold for fold in self.folds if fold.part == self.part]
 
     @cached_property
     def first_round(self) -> list[Fold]:
-        """The choosing folds up to the first that holds a row out again, as a repeat does."""
+        """The first choosing folds, which hold no row out twice: one repeat of a repeated split."""
         seen = np.zeros(len(self.queried(self.folds[0])), bool)
         for number, fold in enumerate(self.choosing):
             if seen[fold.queries].any():
@@ -94,7 +95,7 @@ class Validation:
         return self.queried(fold).targets[fold.queries]
 
     def standard_error(self, blocks: Array) -> Array:
-        """Of the mean over the first axis. Validating the same rows again does not shrink it."""
+        """The standard error of the mean of `blocks`. Repeats of a split do not shrink it."""
         count = len(blocks)
         if count < 2:
             return np.full(blocks.shape[1:], np.nan)

@@ -104,7 +104,7 @@ def _binned(column: Column) -> Array:
     values = column.values[:_SCREENED_ROWS]
     if column.coded:
         return np.asarray(values % _LEVELS)
-    step = -(-len(values) // 5)
+    step = math.ceil(len(values) / 5)
     return np.asarray(np.sort(values)[step::step].searchsorted(values))
 
 
