@@ -114,7 +114,7 @@ def test_threads_batches_blocks_and_passes_change_nothing(monkeypatch, ties):
     whole = scores(sweep(frame, "classification", **spec))
     monkeypatch.setenv("KNNLAB_THREADS", "1")
     monkeypatch.setattr("knnlab.pipeline.neighbours.CELLS", 500)
-    monkeypatch.setattr("knnlab.tune.evaluate._BLOCK", 150)
+    monkeypatch.setattr("knnlab.tune.evaluate._CHUNK", 150)
     monkeypatch.setattr("knnlab.tune.evaluate.PREDICTION_BYTES", 60_000)
     monkeypatch.setattr("knnlab.pipeline.cache.CACHE_BYTES", 1)
     assert scores(sweep(frame, "classification", **spec)) == whole
