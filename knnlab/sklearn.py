@@ -203,7 +203,7 @@ class _KNN(BaseEstimator):  # type: ignore[misc]
         if y is None:
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None.")
-        if gaps := np.count_nonzero(pd.isna(np.asarray(y))):
+        if gaps := int(np.count_nonzero(pd.isna(np.asarray(y)))):
             raise UserError(f"y is NaN or missing in {count(gaps, 'row')}. Leave those rows out.")
         return np.asarray(column_or_1d(check_array(y, ensure_2d=False, dtype=dtype), warn=True))
 
