@@ -75,6 +75,8 @@ class Adjustment:
     def effects(self, rows: Rows, positions: Array) -> Array:
         """(rows, columns), or (rows, columns, classes): each column's part in g."""
         raw = raw_matrix(plain_features(rows), positions)
+        if not raw.shape[1]:  # the table holds only text and vectors
+            return np.zeros((*raw.shape, *self._classes))
         found = self.step.guard(self.fitted, raw)
         return returns.finite(self.step, found, (*raw.shape, *self._classes))
 

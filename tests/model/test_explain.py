@@ -181,3 +181,16 @@ def test_the_command_shows_adjustments_in_the_targets_units(tmp_path):
     printed = command("explain", tmp_path, "area=100", "age=20").stdout
     assert f"{found.neighbors[0].adjustments['area']:+,.0f} for area" in printed
     assert f"The additive model alone gives {found.additive_prediction:,.0f}" in printed
+
+
+@pytest.mark.parametrize("task", ["regression", "classification"])
+def test_an_adjuster_with_only_vectors_to_go_by_is_explained(task):
+    x = np.random.default_rng(0).normal(size=(40, 3))
+    frame = pd.DataFrame({"v": list(x), "y": (x[:, 0] > 0).astype(int)})
+    model = sweep(frame, task, adjust="additive").model
+    found = model.explain(frame, 3)
+    assert found.prediction == model.predict(frame)[3]
+    assert [neighbor.adjustments for neighbor in found.neighbors] == [{}] * 5
+    if task == "regression":
+        total = sum(neighbor.weight * neighbor.adjusted_target for neighbor in found.neighbors)
+        assert total == pytest.approx(found.prediction)
