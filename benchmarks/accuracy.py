@@ -240,7 +240,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", help="only these tables, or groups of them")
     parser.add_argument("--splits", type=int, default=3)
-    parser.add_argument("--data", type=Path, default=DATA, help="the folder of public tables")
     parser.add_argument("--catboost", type=Path, help="a JSON file that keeps CatBoost's results")
     parser.add_argument("--retime", action="store_true", help="run CatBoost's first split again")
     parser.add_argument("--set", action="append", default=[], help="as for `knnlab run`")
@@ -250,11 +249,9 @@ def main():
     warm_up()
     if arguments.million:
         return million()
-    if not arguments.data.exists():
-        parser.error(
-            f"the public tables are not in {arguments.data}. Name their folder with --data"
-        )
-    groups = {"suite": suite(arguments.data), "others": OTHERS}
+    if not DATA.exists():
+        parser.error(f"the public tables are not in {DATA}. Name their folder with --data")
+    groups = {"suite": suite(DATA), "others": OTHERS}
     wanted = set(arguments.tables or groups)
     if unknown := wanted.difference(groups, *groups.values()):
         parser.error(f"there is no table {min(unknown)}")
@@ -265,7 +262,7 @@ def main():
             ratios = {}
             for name in names:
                 file, target, task, identifiers = tables[name]
-                frame = read(arguments.data / file, target, task, identifiers)
+                frame = read(DATA / file, target, task, identifiers)
                 ratios[name] = compare(name, frame, task, arguments)
             found[group] = pd.DataFrame(ratios).T
     print_means(found)
