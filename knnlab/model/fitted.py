@@ -57,9 +57,14 @@ class Fitted(Predictor):
         return _unpickle, (type(self), fitted, self.stored_stages(arrays), arrays)
 
     def stored_stages(self, arrays: dict[str, Array]) -> Stages:
-        """The fitted stages as JSON. Their numbers are added to `arrays`."""
-        pipelines = (self.pipelines[member.config] for member in self.recipe.members)
-        return [store(pipeline.stages(), arrays) for pipeline in pipelines]
+        """The fitted stages as JSON. Their numbers are added to `arrays`, once if shared."""
+        members = [self.pipelines[member.config].stages() for member in self.recipe.members]
+        distinct = {id(stage): stage for stages in members for stage in stages.values()}
+        plain = store(distinct, arrays)
+        return [
+            {name: plain[id(stage)] for name, stage in stages.items() if id(stage) in plain}
+            for stages in members
+        ]
 
     @property
     def task(self) -> str:

@@ -10,18 +10,20 @@ import math
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from knnlab.arrays import Array
+
+Key = TypeVar("Key")
 
 
 class _NotStorable(Exception):
     pass
 
 
-def store(stages: Mapping[str, Any], arrays: dict[str, Array]) -> dict[str, Any]:
+def store(stages: Mapping[Key, Any], arrays: dict[str, Array]) -> dict[Key, Any]:
     """The JSON of those `stages` that can be stored. Their arrays are added to `arrays`."""
     plain = {}
     for name, stage in stages.items():

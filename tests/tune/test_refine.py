@@ -115,3 +115,13 @@ def test_a_setting_for_another_task_is_refused(frame, spec, message):
 def test_false_is_not_taken_for_a_threshold_of_zero():
     with pytest.raises(knnlab.UserError, match="False is no threshold"):
         sweep(two_classes(30), threshold=False)
+
+
+def test_a_stage_that_members_share_is_saved_once(tmp_path):
+    train = numbers(200)
+    model = sweep(train, select="blend", transform="learned_weights", **GRID).model
+    assert len(model.recipe.members) > 1
+    model.save(tmp_path)
+    with np.load(tmp_path / "arrays.npz") as arrays:
+        assert sum(np.array_equal(array, model.lead.learned) for array in arrays.values()) == 1
+    assert (knnlab.load(tmp_path).predict(train) == model.predict(train)).all()
