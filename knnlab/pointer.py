@@ -15,6 +15,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from knnlab.paths import user_path
 from knnlab.spec.document import Document
 
 _CHANGE_COUNTER = slice(24, 28)  # in an SQLite file's header
@@ -67,4 +68,4 @@ def _plain_store(uri: str | None) -> Path | None:
         uri = mlflow.get_tracking_uri()
     uri = uri or os.environ.get("MLFLOW_TRACKING_URI") or "sqlite:///mlflow.db"
     plain = re.fullmatch(r"sqlite:///([^?%]+)", uri.strip())
-    return Path(plain[1]).expanduser().resolve() if plain else None
+    return user_path(plain[1]).resolve() if plain else None

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from knnlab.errors import UserError
+from knnlab.paths import user_path
 
 Files = Path | dict[str, Path]
 
@@ -26,7 +27,7 @@ def name_and_path(argument: str) -> tuple[str | None, Path]:
     """Split NAME=FILE, unless the whole is a path."""
     name, equals, file = argument.partition("=")
     if equals and name.isidentifier() and not Path(argument).exists():
-        return name, Path(file).expanduser()
+        return name, user_path(file)
     return None, Path(argument)
 
 

@@ -17,13 +17,15 @@ def of_function(name: str, targets: Sequence[object], result: object) -> str:
 
 def of_mean(weights: Array, targets: Sequence[float], result: float, scale: str | None) -> str:
     """A weighted mean, which is taken on the `scale` of the target's encoder if it has one."""
-    texts = [f"{scale}({_shown(t)})" if scale else _shown(t) for t in targets]
+    texts = [f"f({_shown(t)})" if scale else _shown(t) for t in targets]
     terms = [(weight, text) for weight, text in zip(weights, texts, strict=True) if weight]
     if _are_equal(weights):
         total = f"({_joined([text for _, text in terms], ' + ')}) / {len(terms)}"
     else:
         total = _joined([f"{weight:.4g} × {text}" for weight, text in terms], " + ")
-    return f"{total} = {scale}({_shown(result)})" if scale else f"{total} = {_shown(result)}"
+    if scale:
+        return f"{total} = f({_shown(result)}), where f is the encoder {scale}"
+    return f"{total} = {_shown(result)}"
 
 
 def of_vote(weights: Array, labels: Sequence[str], winner: str) -> str:

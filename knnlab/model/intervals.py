@@ -3,6 +3,7 @@
 An error is measured in units of the usual error near its prediction: the mean over the rows with
 the nearest predictions. An interval reaches as many such units as the conformal quantile of those
 ratios does, among the fifth of the rows around it. So it widens where predictions are hard.
+Errors that are lopsided, as those of prices often are, are measured between logarithms.
 """
 
 import math
@@ -27,6 +28,7 @@ class Intervals:
     errors: Array  # the size of each one's error
     low: float = -math.inf  # the limits that the target clearly has
     high: float = math.inf
+    logged: bool = False  # whether the errors are of log(1 + x)
 
     @classmethod
     def of(cls, predicted: Array, truth: Array, targets: Array, rules: Rules) -> "Intervals":
@@ -36,7 +38,10 @@ class Intervals:
         order = np.argsort(predicted, kind="stable")
         low = rules.low if rules.low > -math.inf else _lower_limit(targets)
         high = rules.high if rules.high < math.inf else _upper_limit(targets)
-        return cls(predicted[order], np.abs(predicted - truth)[order], low, high)
+        errors, log_errors = truth - predicted, _log(truth) - _log(predicted)
+        logged = bool(targets.min() >= 0 and _skew(errors) > max(1, 2 * abs(_skew(log_errors))))
+        sizes = np.abs(log_errors if logged else errors)
+        return cls(predicted[order], sizes[order], low, high, logged)
 
     def around(self, predictions: Array, coverage: float) -> tuple[Array, Array]:
         """The lower and upper ends of intervals that hold that share of true values."""
@@ -48,7 +53,10 @@ class Intervals:
                 f"{math.floor(1000 * rows / (rows + 1)) / 1000:g}. Ask for less, or add rows."
             )
         margins = np.interp(predictions, *self._margins(coverage))
-        lower, upper = predictions - margins, predictions + margins
+        if self.logged:
+            lower, upper = (np.expm1(_log(predictions) + way * margins) for way in (-1, 1))
+        else:
+            lower, upper = predictions - margins, predictions + margins
         return lower.clip(self.low, self.high), upper.clip(self.low, self.high)
 
     def _margins(self, coverage: float) -> tuple[Array, Array]:
@@ -77,6 +85,18 @@ class Intervals:
         usual = (sums[starts + size] - sums[starts] - self.errors) / max(size - 1, 1)
         usual = usual.clip(min=self.errors.mean() / 1000 or 1)
         return usual, self.errors / usual
+
+
+def _log(values: Array) -> Array:
+    return np.asarray(np.log1p(values.clip(min=0)))
+
+
+def _skew(errors: Array) -> float:
+    centred = errors - errors.mean()
+    if not centred.any():
+        return 0.0
+    centred /= np.abs(centred).max()  # so that no cube overflows
+    return float(np.mean(centred**3) / centred.std() ** 3)
 
 
 def _rank(rows: int, coverage: float) -> int:

@@ -13,6 +13,7 @@ from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
 from knnlab.errors import UserError
+from knnlab.paths import user_path
 
 UI_PORT = 5000  # that of plain `mlflow ui` too
 LOCK_WAIT = 20  # seconds for which another writer of an SQLite store is waited for, as in MLflow
@@ -138,7 +139,7 @@ def _checked(uri: str, name: str) -> Address:
 
 def embedded(file: Path, url: URL | None = None) -> Address:
     """The address of an SQLite store."""
-    file = file.expanduser().resolve()
+    file = user_path(file).resolve()
     uri = (url or URL.create("sqlite")).set(database=str(file)).render_as_string()
     if make_url(uri).database != str(file):
         raise UserError(

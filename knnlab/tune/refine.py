@@ -124,7 +124,7 @@ class _Pool:
             sums += given * ~rows
             times += ~rows
         rows = (times > 0) & self._known
-        wide = len(self.data.features) > len(self.plan.train)
+        wide = self.data.width > len(self.plan.train)
         return trust_in(sums[rows] / times[rows], self._class_shares[truth[rows]], wide)
 
     def finished(self, choice: Choice, trust: float, rows: Array) -> Choice:

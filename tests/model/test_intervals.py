@@ -33,7 +33,9 @@ def test_intervals_on_prices_widen_and_stay_above_zero(target):
     train, test = frame[:5000], frame[5000:]
     found = sweep(train, k=30, encode={"target": target}).model.predict_frame(test, 0.9)
     assert_each_fifth_is_covered(found, test.y, len(train))
-    assert found.lower.min() >= 0
+    assert found.lower.min() > 0
+    too_low, too_high = (test.y < found.lower).mean(), (test.y > found.upper).mean()
+    assert min(too_low, too_high) > 0.015
 
 
 def test_intervals_on_shares_stay_under_one():
