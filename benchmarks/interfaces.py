@@ -87,7 +87,7 @@ def main():
     for rows in 200, 50_000:
         with TemporaryDirectory() as folder, chdir(folder):
             for name, job in jobs(table(rows, "regression")):
-                times.setdefault(name, []).append(f"{1000 * best_of(job, 2, 5)[0]:,.1f}")
+                times.setdefault(name, []).append(f"{1000 * best_of(job, 3, 8)[0]:,.1f}")
     print(hardware(), "\n\n| | 200 rows, ms | 50,000 rows, ms |\n|---|---|---|")
     for name, found in times.items():
         print(f"| {name} | {' | '.join(found)} |")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 
 def _data_folder():
-    """Take the option `--data FOLDER`, which every benchmark has, off the command line."""
+    """Take the option `--data FOLDER` off the command line."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared" / "data")
     options, sys.argv[1:] = parser.parse_known_args()

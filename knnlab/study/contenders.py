@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from knnlab.notices import notice
 from knnlab.tune import expected
+from knnlab.tune.baseline import tempered
 from knnlab.tune.plan import Plan
 from knnlab.tune.ranking import LeaderboardRow
 from knnlab.tune.result import Result
@@ -47,12 +48,18 @@ def scores_of(result: Result) -> Scores:
         if row.result.index == len(plan.grid):
             found.append((_refined(plan).config, _score(plan, row, result.estimate)))
         else:
-            found.append(
-                (row.config, _score(plan, row, expected.of_choice(plan, [row.result], row)))
-            )
+            found.append((row.config, _score(plan, row, _expected_alone(result, row))))
     for row in result.learners:
         found.append((row.config, _score(plan, row, expected.unchosen(plan, row))))
     return {frozenset(config.items()): score for config, score in found}
+
+
+def _expected_alone(result: Result, row: LeaderboardRow) -> expected.Expected:
+    """What a sweep of that configuration alone would expect."""
+    estimate = expected.of_choice(result.plan, [row.result], row)
+    if result.baseline is None or len(row.result.ks) == 1:
+        return estimate
+    return tempered(result.plan, result.baseline, row, estimate, is_luck=False)
 
 
 def _score(plan: Plan, row: LeaderboardRow, estimate: expected.Expected) -> float:

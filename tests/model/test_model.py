@@ -244,7 +244,7 @@ def built_in_specs():
     yield {"encode": {"target": "log"}}
 
 
-@pytest.mark.parametrize("spec", built_in_specs(), ids=str)
+@pytest.mark.parametrize("spec", list(built_in_specs()), ids=str)
 def test_every_built_in_stage_is_stored_and_none_is_fitted_on_loading(tmp_path, spec):
     model = sweep(TRAIN, "regression", target="body_mass_g", split="holdout", **spec).model
     assert model.stored_stages({})[0].keys() == model.lead.stages().keys()
