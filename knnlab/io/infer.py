@@ -18,7 +18,7 @@ from knnlab.io.categories import learn_levels, loose_key, match_levels, read_tex
 from knnlab.io.cells import as_text, distinct, is_text, naming_column
 from knnlab.io.column import Column, Kind, Notation, as_number, has_fraction
 from knnlab.io.dates import holds_dates, is_season, looks_dated, read_dates
-from knnlab.io.numbers import MONEY, holds_numbers, read_numbers
+from knnlab.io.numbers import MONEY, holds_numbers, looks_numeric, read_numbers
 from knnlab.io.table import Table
 from knnlab.io.vectors import holds_vectors, read_vectors
 from knnlab.notices import collecting, notice
@@ -122,6 +122,8 @@ def _candidates(table: Table, cells: Any, stated: Kind | None) -> Iterator[Kind]
 
 def _only_words(table: Table, cells: Any) -> bool:
     """A quick way past the readers, for text that has something in it but no number or date."""
+    if looks_numeric(cells[0].as_py() or ""):  # Arrow takes long to compile the pattern below
+        return False
     if pc.any(pc.match_substring_regex(cells[:100], _COULD_BE_VALUE)).as_py():
         return False
     usual = AMONG_NUMBERS if table.options.missing is None else ()
