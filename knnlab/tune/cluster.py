@@ -35,6 +35,13 @@ _UNPACKING = Lock()
 _PREFIX = "knnlab-"
 _LIBRARIES = "knnlab", "numpy", "numba", "pyarrow"
 _LOST = "lost the Dask scheduler. `--resume` keeps what was finished."
+# A terminal sends Ctrl-C to the workers too, and they should end without a traceback each. Dask's
+# `silence_logs` lapses before its connections have closed, so the logger's level is set as well.
+_QUIET_WORKER = """
+import logging, signal
+signal.signal(signal.SIGINT, signal.SIG_DFL)
+logging.getLogger("distributed").setLevel(logging.CRITICAL)
+"""
 
 
 class _Delivery(distributed.WorkerPlugin):  # type: ignore[misc]
@@ -208,14 +215,15 @@ def _watching(client: Any, scheduler: str | None) -> Iterator[None]:
 @contextmanager
 def _local(workers: int) -> Iterator[Any]:
     """A local cluster. Dask sets variables in this process for its workers, which are undone."""
-    before = dict(os.environ)
-    with _start(workers) as local:
+    before, logger = dict(os.environ), logging.getLogger("distributed")
+    with ExitStack() as stack:
+        stack.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.CRITICAL)
+        local = stack.enter_context(_start(workers))
         changed = [name for name, value in os.environ.items() if before.get(name) != value]
         _restore(changed, before)
-        try:
-            yield local
-        finally:
-            _restore(changed, before)  # restarting a worker sets them again
+        stack.callback(_restore, changed, before)  # restarting a worker sets them again
+        yield local
 
 
 def _restore(names: Sequence[str], environment: Mapping[str, str]) -> None:
@@ -236,8 +244,7 @@ def _start(workers: int) -> Any:
         scheduler_kwargs={"dashboard": False},
         memory_limit=0,  # the data is not Dask's to spill, so a limit could only stall a worker
         silence_logs=logging.CRITICAL,
-        # A terminal sends Ctrl-C to the workers too. They should end without a traceback each.
-        preload=["import signal\nsignal.signal(signal.SIGINT, signal.SIG_DFL)"],
+        preload=[_QUIET_WORKER],
     )
 
 
