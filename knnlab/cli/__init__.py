@@ -1,5 +1,7 @@
 """The `knnlab` command. Each subcommand imports what it needs when it runs, so help is instant."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -48,6 +50,10 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that runs are closed
     # Arrow's allocator would reserve 1 GiB at once, all of which counts against `ulimit -d`.
     os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "64MiB")
+    # MLflow and Numba import many objects that never die. Each full collection of garbage
+    # walks them all, so those are made rare, and the ones at exit find nothing to walk.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
     terminal.prepare_streams()
     terminal.announce_compilation()
     try:
