@@ -46,14 +46,20 @@ def _root(
     """
 
 
+def _skip_last_collections() -> None:
+    """Only a user's plugin can need the collections at exit, to flush a file that it left open."""
+    discovery = sys.modules.get("knnlab.plugins.discovery")
+    if not (discovery and discovery.has_run_outside_code()):
+        gc.freeze()
+
+
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that runs are closed
     # Arrow's allocator would reserve 1 GiB at once, all of which counts against `ulimit -d`.
     os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "64MiB")
-    # MLflow and Numba import many objects that never die. Each full collection of garbage
-    # walks them all, so those are made rare, and the ones at exit find nothing to walk.
+    # MLflow and Numba import many objects that never die, and each full collection walks them all.
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collections)
     terminal.prepare_streams()
     terminal.announce_compilation()
     try:

@@ -78,6 +78,12 @@ def load_registry(
     return registry
 
 
+def has_run_outside_code() -> bool:
+    """Whether this process has loaded plugins other than the built-ins."""
+    from_packages = not all(_is_ours(origin) for _, origin in installed())
+    return from_packages or _plugins_in.cache_info().misses > 0
+
+
 @cache
 def _plugins_of(point: metadata.EntryPoint, origin: str) -> list[Plugin]:
     """An imported package does not change, so it is asked once."""

@@ -74,6 +74,23 @@ def test_a_mistake_is_one_message_and_status_2(tmp_path):
     assert "no nothing.yaml" in command("predict", "nothing.yaml", "x.csv", status=2).stderr
 
 
+def test_a_file_that_a_plugin_leaves_open_is_written_out(tmp_path):
+    code = """
+        log = open("log.txt", "w")
+
+        def logged(train):
+            log.write("fitted ")
+
+        def knnlab_register(registry):
+            registry.transform(logged)
+        """
+    write(tmp_path / "p.py", code)
+    data = {"path": PENGUINS, "target": "species"}
+    spec = {"plugins": "p.py", "data": data, "transform": "logged", "split": "holdout"}
+    run_json(tmp_path, spec, cwd=tmp_path)
+    assert (tmp_path / "log.txt").read_text() == "fitted "
+
+
 @pytest.mark.parametrize("where", [[], ["--workers", "2"]], ids=["here", "on workers"])
 def test_ctrl_c_stops_a_long_search_promptly(tmp_path, where):
     code = """
