@@ -18,8 +18,7 @@ from knnlab.study.progress import StudyProgress
 from knnlab.study.result import Study
 from knnlab.tune.checkpoints import Checkpoints
 from knnlab.tune.diagnostics import check_data
-from knnlab.tune.evaluate import Progress
-from knnlab.tune.executor import Backend, in_this_process
+from knnlab.tune.executor import Backend, Progress, in_this_process
 from knnlab.tune.learners import add_learners, score_learners
 from knnlab.tune.plan import Plan, make_plan
 from knnlab.tune.result import Result

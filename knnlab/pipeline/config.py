@@ -1,7 +1,7 @@
 """What a pipeline is made of (`Config`), and the rules that it runs under (`Rules`)."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -132,3 +132,15 @@ class Config:
             if stage in plain
         }
         return cls(encoders, **steps)
+
+
+def words_for(choices: Mapping[str, Step], keys: Iterable[str]) -> list[str]:
+    """The words that name the `choices` at these keys. A step that does nothing has none."""
+    words = []
+    for key in keys:
+        step = choices[key]
+        if key == "encode.target" or key.startswith("encode.columns."):
+            words.append(f"{key.split('.', 2)[-1]}={step.label}")
+        elif not (key in ("adjust", "transform") and step.plugin.default):
+            words.append(step.label)
+    return words

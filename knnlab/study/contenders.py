@@ -1,11 +1,12 @@
 """What a study compares, and the one score that each contender gets from a sweep."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from knnlab.notices import notice
+from knnlab.pipeline.config import words_for
+from knnlab.plugins.plugin import Step
 from knnlab.tune import expected
 from knnlab.tune.baseline import tempered
 from knnlab.tune.plan import Plan
@@ -13,6 +14,7 @@ from knnlab.tune.ranking import LeaderboardRow
 from knnlab.tune.result import Result
 
 Labels = Mapping[str, str]  # a `config`, such as {"distance": "cosine"} or {"baseline": "linear"}
+Choices = Mapping[str, Step]  # as `Config.choices`
 Scores = dict[frozenset[tuple[str, str]], float]  # by the items of a contender's labels
 
 
@@ -30,10 +32,11 @@ class Contender:
 
 
 def contenders(plans: Sequence[Plan]) -> list[Contender]:
-    configs: list[Labels] = [{}]
+    configs: list[Choices] = [{}]
     for plan in plans:
-        configs = _joined(configs, [config.labels for config in plan.grid])
-    found = list(map(Contender, _names(configs, plans[0]), configs))
+        configs = _joined(configs, [config.choices for config in plan.grid])
+    labels = [{key: step.label for key, step in choices.items()} for choices in configs]
+    found = list(map(Contender, _names(configs, plans[0]), labels))
     if plans[0].refines:
         found.append(_refined(plans[0]))
     for step in plans[0].baselines:
@@ -71,36 +74,26 @@ def _score(plan: Plan, row: LeaderboardRow, estimate: expected.Expected) -> floa
     return float(estimate.scores[0])
 
 
-def _joined(ours: Iterable[Labels], theirs: Sequence[Labels]) -> list[Labels]:
+def _joined(ours: Iterable[Choices], theirs: Sequence[Choices]) -> list[Choices]:
     """Merge each pair of configurations that agree on the keys which both have."""
     return [
         {**one, **other}
         for one in ours
         for other in theirs
-        if all(one.get(key, label) == label for key, label in other.items())
+        if all(one.get(key, step).label == step.label for key, step in other.items())
     ]
 
 
-def _names(configs: Sequence[Labels], plan: Plan) -> list[str]:
+def _names(configs: Sequence[Choices], plan: Plan) -> list[str]:
     """Name each configuration by the choices that vary."""
-    keys = [key for key in configs[0] if len({config[key] for config in configs}) > 1]
+    keys = [key for key in configs[0] if len({config[key].label for config in configs}) > 1]
     if "encode.numeric" in keys and not plan.spec.encode.numeric:
         keys.remove("encode.numeric")  # each distance brought its own
     keys = keys or ["distance", "aggregator"]
-    names = [" ".join(_words(config, keys)) for config in configs]
-    if max(Counter(names).values()) > 1:
-        return [" ".join(f"{key}={config[key]}" for key in keys) for config in configs]
+    names = [" ".join(words_for(config, keys)) or f"no {' or '.join(keys)}" for config in configs]
+    if len(set(names)) < len(names):
+        return [" ".join(f"{key}={config[key].label}" for key in keys) for config in configs]
     return names
-
-
-def _words(config: Labels, keys: Sequence[str]) -> list[str]:
-    words = []
-    for key in keys:
-        if key == "encode.target" or key.startswith("encode.columns."):
-            words.append(f"{key.split('.', 2)[-1]}={config[key]}")
-        elif config[key] != "none":
-            words.append(config[key])
-    return words or [f"no {' or '.join(keys)}"]
 
 
 def _refined(plan: Plan) -> Contender:

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from itertools import accumulate
 
-from knnlab.tune.evaluate import Progress, branches
+from knnlab.tune.evaluate import branches
+from knnlab.tune.executor import Progress
 from knnlab.tune.plan import Plan
 
 

@@ -23,8 +23,7 @@ from knnlab.plugins.plugin import Step
 from knnlab.tune.baseline import lead_over
 from knnlab.tune.checkpoints import Checkpoints
 from knnlab.tune.cv_result import CVResult, Sample
-from knnlab.tune.evaluate import Progress
-from knnlab.tune.executor import Backend
+from knnlab.tune.executor import Backend, Progress
 from knnlab.tune.plan import Plan
 from knnlab.tune.ranking import compare
 from knnlab.tune.result import Result
@@ -33,8 +32,6 @@ from knnlab.tune.tasks import Job, tried
 
 _REFITS = 25  # that one task makes under leave-one-out
 _THREADED_CELLS = 1 << 20  # on fewer, OpenMP's threads spend more time waiting than working
-
-Part = tuple[int, int, range]  # a baseline's place in the plan, a fold, and some of its queries
 
 
 def score_learners(
@@ -94,21 +91,15 @@ def _evaluate(
     plan: Plan, places: Sequence[int], backend: Backend, progress: Progress | None
 ) -> Iterator[tuple[int, CVResult]]:
     """Yield each baseline's place and result as soon as it is done."""
-    chunks = [(n, chunk) for n, fold in enumerate(plan.folds) for chunk in _chunks(fold)]
-    parts: list[Part] = [(place, *chunk) for place in places for chunk in chunks]
-    found: dict[int, dict[int, Any]] = {place: {} for place in places}
     with backend(Job(plan, {0: plan.grid[0]}, Sample(), plan.baselines)) as executor:
-        futures = [executor.submit(learn, *part) for part in parts]
-        if progress:
-            progress(0, len(parts))
-        for done, (at, value) in enumerate(executor.results(futures), 1):
-            place = parts[at][0]
-            found[place][at] = value
-            if progress:
-                progress(done, len(parts))
-            if len(found[place]) == len(chunks):
-                values = [(parts[at][1], value) for at, value in sorted(found.pop(place).items())]
-                yield place, _result(plan, place, values)
+        submitted = [
+            (place, number, executor.submit(learn, place, number, chunk))
+            for place in places
+            for number, fold in enumerate(plan.folds)
+            for chunk in _chunks(fold)
+        ]
+        for place, folds in executor.gather(submitted, progress):
+            yield place, _result(plan, place, folds)
 
 
 def _chunks(fold: Fold) -> list[range]:
@@ -117,11 +108,10 @@ def _chunks(fold: Fold) -> list[range]:
     return [queries[start : start + size] for start in queries[::size]]
 
 
-def _result(plan: Plan, place: int, values: Sequence[tuple[int, Any]]) -> CVResult:
-    """`values` holds each task's fold, and its predictions or the error that stopped it."""
+def _result(plan: Plan, place: int, folds: Sequence[Sequence[Any]]) -> CVResult:
+    """`folds` holds each task's predictions, or the error that stopped it."""
     scores = []
-    for number, fold in enumerate(plan.folds):
-        parts = [value for own, value in values if own == number]
+    for fold, parts in zip(plan.folds, folds, strict=True):
         scored = tried(partial(_score, plan, plan.baselines[place], fold), *parts)
         if isinstance(scored, PluginError):
             return CVResult(_index(place), error=str(scored))

@@ -18,7 +18,7 @@ from knnlab.data.order import content
 from knnlab.data.roles import input_files, load_test, load_training
 from knnlab.errors import UserError, count
 from knnlab.notices import notice
-from knnlab.pipeline.config import Config, Rules
+from knnlab.pipeline.config import Config, Rules, words_for
 from knnlab.pipeline.encode import Encoding
 from knnlab.pipeline.fold_cache import SMALL, refits_each_row
 from knnlab.pipeline.grid import expand
@@ -94,14 +94,7 @@ class Plan(Validation):
 
     def title(self, index: int) -> str:
         """A configuration's name, which leaves out a transform or an adjuster of `none`."""
-        choices, words = self.grid[index].choices, []
-        for key in self.naming:
-            step = choices[key]
-            if key == "encode.target" or key.startswith("encode.columns."):
-                words.append(f"{key.split('.', 2)[-1]}={step.label}")
-            elif not (key in ("adjust", "transform") and step.plugin.default):
-                words.append(step.label)
-        return " ".join(words) or "none"
+        return " ".join(words_for(self.grid[index].choices, self.naming)) or "none"
 
     def resolved(self) -> dict[str, Any]:
         """The spec with every default filled in, as plain data that runs the same sweep."""

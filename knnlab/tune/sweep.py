@@ -9,8 +9,8 @@ from knnlab.errors import count
 from knnlab.notices import notice
 from knnlab.tune.checkpoints import Checkpoints
 from knnlab.tune.cv_result import CVResult, Sample
-from knnlab.tune.evaluate import PREDICTION_BYTES, Progress, branches, evaluate
-from knnlab.tune.executor import Backend, in_this_process
+from knnlab.tune.evaluate import PREDICTION_BYTES, branches, evaluate
+from knnlab.tune.executor import Backend, Progress, in_this_process
 from knnlab.tune.plan import Plan
 from knnlab.tune.ranking import chosen, order_key
 
