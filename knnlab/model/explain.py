@@ -12,7 +12,7 @@ from knnlab.model.answers import Answers
 from knnlab.model.contributions import Contributions, adjustments_as_shown, contributions
 from knnlab.model.fitted import Fitted
 from knnlab.pipeline.adjust import plain_features
-from knnlab.pipeline.pipeline import Pipeline
+from knnlab.pipeline.pipeline import QUERY_CELLS, Pipeline
 from knnlab.search.index import distances_to
 
 
@@ -179,10 +179,16 @@ def _distance_shares(pipeline: Pipeline, query: Rows, positions: Array) -> Array
     theirs = np.asarray(pipeline.encoding(pipeline.train.data, positions), float)
     start = pipeline.place(own)
     [still] = distances_to(start, start[0], distance)
-    moved = np.empty((len(positions), len(query.features)))
-    for index, feature in enumerate(query.features):
-        mixed = pipeline.place(np.where(columns == feature.name, theirs, own))
-        moved[:, index] = np.abs(distances_to(mixed, start[0], distance) - still)
+    names = np.array([feature.name for feature in query.features])
+    moved = np.empty((len(positions), len(names)))
+    size = QUERY_CELLS // theirs.size + 1
+    for first in range(0, len(names), size):
+        some = slice(first, first + size)
+        mixed = np.where(columns == names[some, None], theirs[:, None], own)
+        distances = distances_to(
+            pipeline.place(mixed.reshape(-1, len(columns))), start[0], distance
+        )
+        moved[:, some] = np.abs(distances - still).reshape(len(positions), -1)
     power = None if distance.plugin.mapping else distance.trait(distance.plugin.norm)
     largest = moved.max(axis=1, keepdims=True)
     moved = (moved / np.where(largest > 0, largest, 1)) ** (power or 1)
