@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -39,22 +40,18 @@ def _same_file(one: Path, other: Path) -> bool:
         return False
 
 
-def write_outputs(result: Result, folder: Path, stays: bool) -> None:
-    """If the folder `stays` where it is, the spec's paths are made to lead from there."""
-    import pyarrow as pa
-
+def sweep_files(result: Result, folder: Path | None) -> dict[str, bytes]:
+    """A sweep's files by name. They and the model are written to `folder`, if there is one."""
     from knnlab.report.page import render
 
     plan, spec = result.plan, result.plan.resolved()
-    if stays:
+    if folder:
+        result.model.save(folder / MODEL)
         _move_paths(spec, plan.experiment.document.folder, folder)
-    with whole_file(folder / SPEC) as file:
-        file.write(plan.to_yaml(spec).encode())
-    with whole_file(folder / RESULTS) as file:
-        write_csv(pa.Table.from_pandas(result.to_frame(), preserve_index=False), file)
-    result.model.save(folder / MODEL)
-    with whole_file(folder / REPORT) as file:
-        file.write(render(result).encode())
+    files = {SPEC: plan.to_yaml(spec).encode(), RESULTS: _as_csv(result.to_frame())}
+    files[REPORT] = render(result).encode()
+    result.report = _write(files, folder)
+    return files
 
 
 def study_folders(plans: Mapping[str, Plan], folder: Path) -> dict[str, Path]:
@@ -69,26 +66,40 @@ def study_folders(plans: Mapping[str, Plan], folder: Path) -> dict[str, Path]:
     return folders
 
 
-def write_study(study: Study, folder: Path, stays: bool) -> None:
-    import pyarrow as pa
-
+def study_files(study: Study, folder: Path | None) -> dict[str, bytes]:
+    """A study's files by name. They are written to `folder`, if there is one."""
     from knnlab.report.study import render
 
     spec = study.spec.settings()
-    if stays:
+    if folder:
         _move_paths(spec, study.spec.document.folder, folder)
-    with whole_file(folder / SPEC) as file:
-        file.write(study.plan.to_yaml(spec).encode())
-    with whole_file(folder / RESULTS) as file:
-        write_csv(pa.Table.from_pandas(study.to_frame(), preserve_index=False), file)
-    for name, export in EXPORTS.items():
+    files = {SPEC: study.plan.to_yaml(spec).encode(), RESULTS: _as_csv(study.to_frame())}
+    files |= {name: export(study) for name, export in EXPORTS.items()}
+    files[REPORT] = render(study).encode()
+    study.report = _write(files, folder)
+    return files
+
+
+def _as_csv(frame: Any) -> bytes:
+    import pyarrow as pa
+
+    file = BytesIO()
+    write_csv(pa.Table.from_pandas(frame, preserve_index=False), file)
+    return file.getvalue()
+
+
+def _write(files: Mapping[str, bytes], folder: Path | None) -> str | None:
+    """Gives the report's path."""
+    if folder is None:
+        return None
+    for name, content in files.items():
         with whole_file(folder / name) as file:
-            file.write(export(study))
-    with whole_file(folder / REPORT) as file:
-        file.write(render(study).encode())
+            file.write(content)
+    return str(folder / REPORT)
 
 
 def _move_paths(spec: dict[str, Any], source: Path, folder: Path) -> None:
+    """Make the spec's paths lead from `folder`."""
     spec["plugins"] = _moved(spec["plugins"], source, folder)
     for data in spec["data"] if isinstance(spec["data"], list) else [spec["data"]]:
         for key in data.keys() & {"path", "test"}:

@@ -5,7 +5,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from knnlab import outputs
@@ -96,32 +95,26 @@ class _Runner:
     def sweep(self, plan: Plan, notices: list[str], folder: Path | None, track: bool) -> Result:
         if folder:
             outputs.check_folder(plan, folder)
-        with ExitStack() as stack:
-            tracker = None
-            if track:
-                from knnlab.tracking.tracker import tracking
+        tracker = None
+        if track:
+            from knnlab.tracking.tracker import Tracker
 
-                tracker = stack.enter_context(tracking(plan, self.tracking_uri))
-                self.checkpoints = tracker.checkpoints
-            kept, progress, done = self.checkpoints, self.progress, []
-            if self.resume and kept:
-                done = resumed(plan, kept, tracker.resume() if tracker else ())
+            tracker = Tracker(plan, self.tracking_uri)
+            self.checkpoints = tracker.checkpoints
+        kept, progress, done = self.checkpoints, self.progress, []
+        if self.resume and kept:
+            done = resumed(plan, kept, tracker.resume() if tracker else ())
 
-            record = tracker.record if tracker else None
-            results = sweep(plan, done, kept, self.backend, progress, record)
-            result = select(plan, results, notices)
-            add_learners(result, score_learners(plan, kept, self.resume, self.backend, progress))
+        record = tracker.record if tracker else None
+        results = sweep(plan, done, kept, self.backend, progress, record)
+        result = select(plan, results, notices)
+        add_learners(result, score_learners(plan, kept, self.resume, self.backend, progress))
 
-            result.run_ids = tracker.record_winner(result) if tracker else {}
-            if folder:
-                outputs.write_outputs(result, folder, stays=True)
-                result.report = str(folder / outputs.REPORT)
-            elif tracker:
-                folder = Path(stack.enter_context(TemporaryDirectory()))
-                with tracker.staging():
-                    outputs.write_outputs(result, folder, stays=False)
-            if tracker and folder:
-                tracker.finish(result, folder)
+        if tracker:
+            result.run_ids = tracker.record_rest(result)
+            tracker.finish(result, outputs.sweep_files(result, folder))
+        elif folder:
+            outputs.sweep_files(result, folder)
         plan.fold_cache.free_matrices()
         return result
 
@@ -145,12 +138,8 @@ class _Runner:
         seeds = len(conductor.spec.seeds)
         self.progress = progress = StudyProgress(conductor.plans.values(), seeds, self.progress)
         study = conductor.run(sweep_table, notices, progress)
-        if folder:
-            outputs.write_study(study, folder, stays=True)
-            study.report = str(folder / outputs.REPORT)
-        elif tracker:
-            folder = Path(self.stack.enter_context(TemporaryDirectory()))
-            outputs.write_study(study, folder, stays=False)
-        if tracker and folder:
-            tracker.finish(study, folder)
+        if tracker:
+            tracker.finish(study, outputs.study_files(study, folder))
+        elif folder:
+            outputs.study_files(study, folder)
         return study

@@ -47,7 +47,7 @@ def ui(
             say(f"Serving {address.shown}. Ctrl-C stops it.")
             _show(link, browser, wait=False)
 
-        site.serve(address, listener, ready)
+        site.serve(address, listener, link, ready)
 
 
 def _show(link: str, browser: bool, wait: bool) -> None:

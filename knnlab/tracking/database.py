@@ -15,6 +15,7 @@ from knnlab import shell
 from knnlab.errors import UserError
 from knnlab.tracking import internals
 from knnlab.tracking.address import Address, embedded
+from knnlab.tracking.quiet import quietly
 
 
 def holds_store(address: Address, patience: int) -> bool:
@@ -59,7 +60,8 @@ def create(file: Path) -> None:
                     stale.unlink()
             partial = file.with_name(prefix + uuid.uuid4().hex[:8])
             try:
-                internals.create_tables(embedded(partial).uri, file.parent)
+                with quietly():  # which leaves no connection open
+                    internals.create_tables(embedded(partial).uri, file.parent)
                 partial.replace(file)
             finally:
                 partial.unlink(missing_ok=True)

@@ -11,7 +11,7 @@ import mlflow
 import requests
 from mlflow.exceptions import RestException
 
-from knnlab.errors import UserError
+from knnlab.errors import PluginError, UserError
 from knnlab.tracking.address import Address
 
 _HTTP_CAUSES = {
@@ -36,7 +36,7 @@ def translate_errors(address: Address) -> Iterator[None]:
     """Raise a `StoreError` for any failure, since each artifact store has its own exceptions."""
     try:
         yield
-    except UserError:
+    except (UserError, PluginError):
         raise
     except KeyboardInterrupt as error:
         # The interrupted statement's cursor locks an SQLite store for as long as it is held.

@@ -16,10 +16,10 @@ from knnlab.spec.document import Document
 from knnlab.tracking import tags
 from knnlab.tracking.address import Address, local_folder, locate, locate_registry
 from knnlab.tracking.failures import StoreError
-from knnlab.tracking.layout import SCORES
 from knnlab.tracking.names import spec_place
 from knnlab.tracking.quiet import quietly
-from knnlab.tracking.store import Store, open_store, pages
+from knnlab.tracking.runs import read_scores
+from knnlab.tracking.store import Store, pages
 from knnlab.tune.plan import digest
 
 _RUN = re.compile(r"runs:/+(\w+)(?:/model)?/?")
@@ -41,7 +41,7 @@ class Found:
 
 def find_winner(experiment_name: str, spec: Document, tracking_uri: str | None) -> Winner:
     """The model that this spec's last finished sweep chose."""
-    return latest_winner(open_store(locate(tracking_uri)), experiment_name, spec)
+    return latest_winner(Store(locate(tracking_uri)), experiment_name, spec)
 
 
 def latest_winner(store: Store, experiment_name: str, spec: Document) -> Winner:
@@ -49,8 +49,8 @@ def latest_winner(store: Store, experiment_name: str, spec: Document) -> Winner:
     address, path = store.address, Path(spec.path or "")
     place, settings = spec_place(path, address.file), digest(spec.data)
     stamp = pointer.stamp(address.file) if address.file else None
-    experiment = store.find_experiment(experiment_name)
     with store.working() as client:
+        experiment = store.find_experiment(experiment_name)
         found = pages(client.search_logged_models, [experiment.experiment_id]) if experiment else ()
         models = _latest_first(found)
         own = [model for model in models if model.tags[tags.SPEC_PLACE] == place]
@@ -77,7 +77,7 @@ def fetch(uri: str, tracking_uri: str | None, scratch: Path) -> Found:
         return Found(_fetch_without_store(uri, scratch))
     registered = _REGISTERED.fullmatch(uri)
     address = (locate_registry() if registered else None) or locate(tracking_uri)
-    store = open_store(address)
+    store = Store(address)
     try:
         if run := _RUN.fullmatch(uri):
             return _model_of_run(store, run[1], scratch)
@@ -158,7 +158,7 @@ def _model_of_run(store: Store, run_id: str, scratch: Path) -> Found:
             f"winner, which was deleted or has lost its files ({error.cause}). "
             "Run the spec again with --resume to make it again."
         ) from None
-    return Found(folder, None if own else store.read_json(run, SCORES)["candidate"])
+    return Found(folder, None if own else read_scores(store, run)["candidate"])
 
 
 def _latest_first(models: Iterable[LoggedModel]) -> list[LoggedModel]:

@@ -1,7 +1,7 @@
 """The niceties for which MLflow has no public interface.
 
-They are the paths in a new or moved store, a lean server for the UI, and saved views. Any version
-of MLflow may break one of them, which then costs only that nicety. Tests guard each.
+They are the paths in a new or moved store, closing a store's file, a lean server for the UI, and
+saved views. Any version of MLflow may break one, which then costs only itself. Tests guard each.
 """
 
 import importlib
@@ -76,6 +76,12 @@ def create_tables(uri: str, home: Path) -> None:
         MlflowClient(uri).search_experiments(max_results=1)
     finally:
         logging.disable(disabled)
+
+
+def disconnect(client: MlflowClient) -> None:
+    """Close the client's connections to an SQLite store, which may then be moved or deleted."""
+    with suppress(AttributeError):
+        client._tracking_client.store.engine.dispose()
 
 
 def follow_move(address: Address) -> None:

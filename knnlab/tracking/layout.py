@@ -40,9 +40,9 @@ class Entry:
     rank: str = "unranked"
     candidate: Any = None  # its steps and k, from which it can be fitted on the winner's rows
 
-    def scores_file(self) -> str:
+    def scores_file(self) -> bytes:
         candidate = {"candidate": self.candidate} if self.candidate else {}
-        return json.dumps(self.result.to_plain() | candidate)
+        return json.dumps(self.result.to_plain() | candidate).encode()
 
 
 class Layout:

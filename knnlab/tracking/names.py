@@ -1,6 +1,5 @@
 """Make users' text fit MLflow's keys, names and descriptions, and give runs their colours."""
 
-import colorsys
 import os
 import re
 import unicodedata
@@ -57,11 +56,8 @@ def cut(text: str, length: int = LONGEST_VALUE) -> str:
 
 
 def colour(number: int) -> str:
-    """Consecutive colours differ clearly. The first few also do for the colour-blind."""
-    if number < len(_COLOURS):
-        return _COLOURS[number]
-    channels = colorsys.hls_to_rgb(number * 0.382 % 1, 0.3 + number % 3 * 0.15, 0.6)
-    return "#" + bytes(round(255 * channel) for channel in channels).hex()
+    """Any ten in a row differ clearly, and MLflow's charts show ten runs."""
+    return _COLOURS[number % len(_COLOURS)]
 
 
 def spec_place(spec: Path | None, store: Path | None) -> str:

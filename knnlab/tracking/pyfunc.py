@@ -1,7 +1,6 @@
 """A knnlab model as an MLflow pyfunc model. Saved models name this module, so it cannot move."""
 
 import json
-import shutil
 import warnings
 from importlib import metadata
 from pathlib import Path
@@ -50,14 +49,11 @@ def _load_pyfunc(path: str) -> Predictor:
     return Predictor(saved.open_model(Model, Path(path)))
 
 
-def save(model: Model, data: Path, folder: Path, manifest: Manifest, *, move: bool) -> None:
-    """Write the MLflow model at `folder`, around `data`, where `Model.save` put `model`.
-
-    With `move`, the files leave `data`, which spares a copy of the training rows.
-    """
+def save(model: Model, folder: Path, manifest: Manifest) -> None:
+    """Write `model` as an MLflow model at `folder`."""
     with warnings.catch_warnings(), TemporaryDirectory() as scratch:
         warnings.filterwarnings("ignore", ".*input example")
-        empty = Path(scratch, "knnlab")  # MLflow would copy the files
+        empty = Path(scratch, "knnlab")  # filled afterwards, since MLflow would copy the files
         empty.mkdir()
         mlflow.pyfunc.save_model(
             folder,
@@ -67,9 +63,7 @@ def save(model: Model, data: Path, folder: Path, manifest: Manifest, *, move: bo
             signature=_signature(model),
             pip_requirements=_requirements(model),
         )
-    transfer = shutil.move if move else shutil.copyfile
-    for file in data.iterdir():
-        transfer(file, folder / "data" / empty.name / file.name)
+    model.save(folder / "data" / empty.name)
 
 
 def _signature(model: Model) -> ModelSignature:

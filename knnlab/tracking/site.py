@@ -4,34 +4,38 @@ import errno
 import logging
 import os
 import socket
-import subprocess
 import sys
-import time
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import NoReturn
 
 from knnlab import shell
 from knnlab.errors import UserError
 from knnlab.notices import notice
-from knnlab.tracking import internals, views
+from knnlab.tracking import internals
 from knnlab.tracking.address import UI_PORT, Address, folder_uri
+from knnlab.tracking.links import Links
 from knnlab.tracking.names import spec_place
 from knnlab.tracking.quiet import quietly
-from knnlab.tracking.store import open_store, pages
+from knnlab.tracking.store import Store, pages
 
 
 def landing(address: Address, name: str | None, spec: Path | None) -> str:
-    """The path of the latest leaderboard: that of the experiment `name`, or else of any."""
-    store = open_store(address)
-    experiment = store.find_experiment(name) if name else None
+    """The path of the latest leaderboard. One of `spec`, in the experiment `name`, comes first."""
+    store = Store(address)
+    wanted = spec_place(spec, address.file) if spec else None
     with store.working() as client:
-        among = [experiment] if name else list(pages(client.search_experiments))
-    found = views.latest(filter(None, among), spec_place(spec, address.file) if spec else None)
-    if found:
-        experiment, key = found
-        return "/" + views.Pages.of(store, experiment).view(key)
+        experiments = [store.find_experiment(name)] if name else pages(client.search_experiments)
+        found = [
+            ((place == wanted, time), experiment, key)
+            for experiment in filter(None, experiments)
+            for key, place, time in internals.leaderboards(experiment)
+        ]
+        if found:
+            _, experiment, key = max(found, key=lambda leaderboard: leaderboard[0])
+            return "/" + Links(store, experiment).view(key)
     if spec:
         command = shell.command("knnlab", "run", spec)
         raise UserError(f"{spec} has no sweep in {address.shown}. Run `{command}` first.")
@@ -53,7 +57,7 @@ def listen(port: int | None) -> socket.socket:
         ) from None
 
 
-def serve(address: Address, listener: socket.socket, ready: Callable[[], None]) -> None:
+def serve(address: Address, listener: socket.socket, link: str, ready: Callable[[], None]) -> None:
     """Serve the UI until Ctrl-C, in this process if MLflow's internals allow."""
     import uvicorn
 
@@ -61,8 +65,7 @@ def serve(address: Address, listener: socket.socket, ready: Callable[[], None]) 
     with quietly(**settings), suppress(KeyboardInterrupt):
         warnings.simplefilter("ignore")  # MLflow's deprecations are nothing that a user can mend
         if (application := internals.lean_application(address)) is None:
-            _serve_by_command(address, listener, ready)
-            return
+            _become_mlflow_server(address, listener, link)
         # The start-up tasks serve only MLflow's assistant and jobs, and call on Docker.
         config = uvicorn.Config(
             application, lifespan="off", log_level=logging.ERROR, timeout_graceful_shutdown=2
@@ -71,32 +74,13 @@ def serve(address: Address, listener: socket.socket, ready: Callable[[], None]) 
         uvicorn.Server(config).run([listener])
 
 
-def _serve_by_command(address: Address, listener: socket.socket, ready: Callable[[], None]) -> None:
-    """Hand the listener's port to `mlflow server`."""
-    import psutil
-
+def _become_mlflow_server(address: Address, listener: socket.socket, link: str) -> NoReturn:
+    """Replace this process with `mlflow server`, on the listener's port."""
     host, port = listener.getsockname()
     listener.close()
+    notice(f"Starting `mlflow server`. Once it is up, open {link}")
     command = [sys.executable, "-m", "mlflow", "server", "--workers", "1"]
     command += ["--host", host, "--port", str(port)]
     command += ["--artifacts-destination", folder_uri(address.home / "mlartifacts")]
     secret = {"MLFLOW_BACKEND_STORE_URI": address.uri}  # others can read a command line
-    server = subprocess.Popen(command, env=os.environ | secret)
-    try:
-        while server.poll() is None and not _accepts(host, port):
-            time.sleep(0.2)
-        if server.poll() is None:
-            ready()
-        if server.wait():
-            raise UserError("`mlflow server` failed, for the reason that it gives above.")
-    finally:
-        with suppress(psutil.NoSuchProcess):
-            for worker in psutil.Process(server.pid).children(recursive=True):
-                worker.terminate()
-        server.terminate()
-        server.wait()
-
-
-def _accepts(host: str, port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex((host, port)) == 0
+    os.execve(sys.executable, command, os.environ | secret)

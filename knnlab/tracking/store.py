@@ -1,11 +1,10 @@
 """An open tracking store: MLflow's client, behind checks that come before any work."""
 
 import contextvars
-import json
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -25,34 +24,39 @@ from knnlab.tracking.failures import StoreError, translate_errors
 from knnlab.tracking.quiet import quietly
 
 PATIENCE = 8  # seconds in which a store must give its first answer
-_KIND = "mlflow.experimentKind"
 _BUSY = 429, 502, 503, 504  # HTTP statuses that may pass in a moment
+# An older MLflow sends files to the process's tracking server, whatever the client's is.
 _SENDS_FILES_ASTRAY = Version(mlflow.__version__) < Version("3.19")
 
 
 class Store:
-    def __init__(self, address: Address, client: MlflowClient) -> None:
-        self.address, self.client = address, client
+    """Every call to MLflow, and so every use of `client`, goes inside `working`."""
+
+    def __init__(self, address: Address, *, write: bool = False) -> None:
+        """Check the store and connect to it. Only writing creates one."""
+        self.address = address
+        with translate_errors(address), quietly(MLFLOW_SQLALCHEMYSTORE_POOLCLASS="QueuePool"):
+            if address.is_database:
+                _prepare_database(address, write)
+            # For Databricks, MLflow chooses the registry itself.
+            registry = address.client_uri if address.site else None
+            self.client = MlflowClient(address.client_uri, registry)
+        if not address.is_database:
+            self.ping()
 
     @contextmanager
     def working(self, **settings: str) -> Iterator[MlflowClient]:
-        """Every call to MLflow goes inside this."""
-        with translate_errors(self.address), quietly(**settings):
-            yield self.client
-
-    @contextmanager
-    def uploading(self) -> Iterator[MlflowClient]:
-        """As `working`, for calls that log files.
-
-        An older MLflow sends them to the process's tracking server, whatever the client's is.
-        """
-        uri = self.address.client_uri
-        with self.working(MLFLOW_TRACKING_URI=uri) as client, ExitStack() as restore:
+        """Apply knnlab's settings, and turn any failure into a `StoreError`."""
+        address, uri = self.address, self.address.client_uri
+        settings["MLFLOW_TRACKING_URI"] = uri
+        with translate_errors(address), quietly(**settings), ExitStack() as afterwards:
+            if address.file:
+                afterwards.callback(internals.disconnect, self.client)
             theirs = mlflow.get_tracking_uri()
-            if self.address.is_server and theirs != uri and _SENDS_FILES_ASTRAY:
+            if address.is_server and theirs != uri and _SENDS_FILES_ASTRAY:
                 mlflow.set_tracking_uri(uri)
-                restore.callback(mlflow.set_tracking_uri, theirs)
-            yield client
+                afterwards.callback(mlflow.set_tracking_uri, theirs)
+            yield self.client
 
     def ping(self) -> None:
         """Raise a `StoreError` within seconds, unless the store answers."""
@@ -67,8 +71,7 @@ class Store:
                 client.search_experiments(max_results=1)
 
     def find_experiment(self, name: str) -> Experiment | None:
-        with self.working() as client:
-            found = client.get_experiment_by_name(name)
+        found = self.client.get_experiment_by_name(name)
         if found and found.lifecycle_stage != "active":
             raise UserError(
                 f"the experiment {name!r} was deleted from {self.address.shown}, and MLflow keeps "
@@ -77,42 +80,10 @@ class Store:
             )
         return found
 
-    def experiment(self, name: str) -> Experiment:
-        """Find or make the experiment, and check that this user may write to it."""
-        address = self.address
-        tags = {_KIND: "custom_model_development"}
-        with self.working() as client:
-            create = partial(client.create_experiment, name, address.new_location(), tags)
-            found: Experiment = retry(
-                lambda: self.find_experiment(name) or client.get_experiment(create())
-            )
-        if address.is_database and found.artifact_location.startswith("mlflow-artifacts:"):
-            raise UserError(
-                f"the experiment {name!r} in {address.shown} was made through an MLflow "
-                "server, which holds its files. Give that server as --tracking-uri, or give the "
-                "spec another `name:`."
-            )
-        with self.working() as client:  # a write that changes nothing
-            retry(client.set_experiment_tag, found.experiment_id, _KIND, (tags | found.tags)[_KIND])
-        return found
-
-    def workspace_of(self, experiment: Experiment) -> str | None:
-        """Its workspace, if the server has workspaces."""
-        if name := getattr(experiment, "workspace", None):
-            with suppress(StoreError), self.working(MLFLOW_HTTP_REQUEST_MAX_RETRIES="0") as client:
-                return str(client.get_workspace(name).name)
-        return None
-
-    def search_runs(self, experiment_id: str, *conditions: str) -> list[Run]:
-        """The runs that meet all the conditions, newest first."""
-        with self.working() as client:
-            return list(pages(client.search_runs, [experiment_id], " AND ".join(conditions)))
-
     def models_of(self, run: Run) -> list[LoggedModel]:
         """The models that a run has logged, without those that the user has deleted."""
         condition = f"source_run_id = '{run.info.run_id}'"
-        with self.working() as client:
-            return list(pages(client.search_logged_models, [run.info.experiment_id], condition))
+        return list(pages(self.client.search_logged_models, [run.info.experiment_id], condition))
 
     def folder(self, location: str) -> Path | None:
         """The folder of an artifact location, if it is on this machine."""
@@ -127,14 +98,27 @@ class Store:
             uri = self.address.client_uri
             return Path(download_artifacts(location, dst_path=str(scratch), tracking_uri=uri))
 
-    def read_json(self, run: Run, name: str) -> Any:
-        with self.working(), TemporaryDirectory() as scratch:
-            file = self.download(f"{run.info.artifact_uri}/{name}", Path(scratch))
-            return json.loads(file.read_bytes())
+    @contextmanager
+    def filling(self, location: str, upload: Callable[[str], object]) -> Iterator[Path]:
+        """A folder for an artifact location's files: its own, or else one to `upload` after."""
+        if folder := self.folder(location):
+            yield folder
+            return
+        with TemporaryDirectory() as scratch:
+            yield Path(scratch)
+            upload(scratch)
+
+    def log_files(self, run: Run, files: Mapping[str, bytes]) -> None:
+        """Give a run these files, by their paths among its artifacts."""
+        upload = partial(self.client.log_artifacts, run.info.run_id)
+        with self.filling(run.info.artifact_uri, upload) as folder:
+            for path, content in files.items():
+                (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                (folder / path).write_bytes(content)
 
     def log(
         self,
-        run_id: str,
+        run: Run,
         metrics: Sequence[Metric] = (),
         params: Mapping[str, str] = {},
         tags: Mapping[str, str] = {},
@@ -142,7 +126,7 @@ class Store:
         """As the client's `log_batch`, but no score is credited to the user's active model."""
         log_batch = partial(
             self.client.log_batch,
-            run_id,
+            run.info.run_id,
             metrics,
             [Param(key, value) for key, value in params.items()],
             [RunTag(key, value) for key, value in tags.items()],
@@ -154,32 +138,6 @@ class Store:
                 thread.submit(contextvars.copy_context().run, log_batch).result()
         else:
             log_batch()
-
-
-def open_experiment(address: Address, name: str) -> tuple[Store, Experiment]:
-    """Open a store for writing, and find or make an experiment in it."""
-    if address.scheme == "databricks" and not name.startswith("/"):
-        raise UserError(
-            f"Databricks names an experiment by its path in the workspace, and {name!r} is not "
-            f"one. Add a line such as `name: /Users/YOU/{name}` to the spec."
-        )
-    store = open_store(address, write=True)
-    return store, store.experiment(name)
-
-
-def open_store(address: Address, *, write: bool = False) -> Store:
-    """Check a store and connect to it. Only writing creates one."""
-    with translate_errors(address), quietly():
-        if address.is_database:
-            _prepare_database(address, write)
-        # For Databricks, MLflow chooses the registry itself.
-        registry = address.client_uri if address.site else None
-        store = Store(address, MlflowClient(address.client_uri, registry))
-    if not address.is_database:
-        store.ping()
-    if address.is_server and write:
-        _require_logged_models(store)
-    return store
 
 
 def retry(call: Callable[..., Any], *arguments: Any) -> Any:
@@ -220,17 +178,3 @@ def _prepare_database(address: Address, write: bool) -> None:
         database.create(file)
     else:
         internals.create_tables(address.uri, address.home)
-
-
-def _require_logged_models(store: Store) -> None:
-    """Refuse a server from before MLflow 3, which could not take the winner's model."""
-    try:
-        with store.working() as client:
-            client.search_logged_models(["0"], max_results=1)
-    except StoreError as error:
-        if error.cause.endswith(("HTTP 404", "HTTP 405")) or "ENDPOINT_NOT_FOUND" in error.cause:
-            raise UserError(
-                f"the server {store.address.shown} is too old to store models: knnlab needs "
-                "MLflow 3.0 or later there. Upgrade it, give another store with --tracking-uri, "
-                "or run with --no-track."
-            ) from None

@@ -1,8 +1,6 @@
 """Tell an experiment's sweeps apart: what each was set to, and whose scores can be compared."""
 
 import json
-import time
-import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -27,13 +25,12 @@ class Sweep:
     basis: str  # equal for the sweeps whose scores can be compared
 
     @classmethod
-    def start(cls, plan: Plan, number: int, winners: Sequence[Run]) -> "Sweep":
+    def start(cls, plan: Plan, sweep_id: str, number: int, winners: Sequence[Run]) -> "Sweep":
         """A new sweep, named by what has changed since the latest of `winners`."""
         settings = _sweep_settings(plan)
         earlier = [json.loads(run.data.tags.get(tags.SETTINGS, "{}")) for run in winners]
         latest: dict[str, Any] = max(earlier, key=lambda found: found.get("number", 0), default={})
         summary = _changes(latest["settings"], settings) if latest else judged_by(plan)
-        sweep_id = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}"
         return cls(sweep_id, number, cut(f"Sweep {number}: {summary}", 120), settings, _basis(plan))
 
     def to_tag(self) -> str:

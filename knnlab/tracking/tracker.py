@@ -1,183 +1,117 @@
-"""Log one sweep: each result as it ends, then the winner. The store may be away for a while."""
+"""Log one sweep: each result as it ends, then the winner.
 
-import shutil
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+Once the store has failed, it is left alone until the sweep ends, and is then given what it lacks.
+If it is still away, the checkpoints let `--resume` deliver that without computing it again.
+"""
 
-from mlflow.entities import Experiment
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
-from knnlab.errors import UserError, count
+from knnlab.errors import UserError
 from knnlab.notices import notice
 from knnlab.outputs import REPORT
-from knnlab.tracking import finding, internals, owner, views, winner
-from knnlab.tracking.address import locate
-from knnlab.tracking.failures import StoreError
+from knnlab.tracking import finding, tags, views, winner
+from knnlab.tracking.experiment import OpenExperiment
 from knnlab.tracking.layout import Entry, Layout
 from knnlab.tracking.names import spec_place
 from knnlab.tracking.runs import Runs
-from knnlab.tracking.store import Store, open_experiment
 from knnlab.tracking.sweeps import Sweep
-from knnlab.tune.checkpoints import Checkpoints, local_folder
+from knnlab.tune.checkpoints import Checkpoints
 from knnlab.tune.cv_result import CVResult
 from knnlab.tune.plan import Plan
 from knnlab.tune.result import Result
 
-_PAUSE = 10  # a store that failed is left alone for this many times as long as the attempt took
-
-
-@contextmanager
-def tracking(plan: Plan, uri: str | None) -> Iterator["Tracker"]:
-    """Open the store, or raise a `UserError` if it could not take this sweep."""
-    tracker = Tracker(plan, *open_experiment(locate(uri), plan.spec.name))
-    owner.live_sweeps.add(tracker.sweep.id)
-    try:
-        yield tracker
-    finally:
-        owner.live_sweeps.discard(tracker.sweep.id)
-        tracker.close()
-
 
 class Tracker:
-    """Its user calls `resume` if wanted, `record` for each result, `record_winner` and `finish`."""
+    """Its user calls `resume` if wanted, `record` for each result, `record_rest` and `finish`."""
 
-    def __init__(self, plan: Plan, store: Store, experiment: Experiment) -> None:
-        self.plan, self.store, self.experiment_id = plan, store, experiment.experiment_id
-        self.home = store.address.home
-        self.checkpoints = Checkpoints(self.home)
-        if not store.address.file:
-            _check_writable(self.home)
-        number = len(list(internals.leaderboards(experiment))) + 1
-        self.sweep = Sweep.start(plan, number, winner.earlier_winners(store, self.experiment_id))
-        self.layout = Layout(plan, self.sweep)
-        self.runs = Runs(store, self.layout, self.experiment_id)
-        self.pages = views.Pages.of(store, experiment)
-        self._waiting: list[Entry] = []  # not in the store yet
-        self._failure: StoreError | None = None
-        self._next_try = 0.0
+    def __init__(self, plan: Plan, uri: str | None) -> None:
+        self.experiment = experiment = OpenExperiment(uri, plan.spec.name)
+        self.plan, self.store = plan, experiment.store
+        self.checkpoints = Checkpoints(experiment.address.home)
+        with self.store.working():
+            winners = winner.earlier_winners(experiment)
+        self.layout = Layout(plan, Sweep.start(plan, experiment.key, experiment.number, winners))
+        self.runs = Runs(experiment, self.layout)
         self._has_view = False
 
     def resume(self) -> list[CVResult]:
         """The scores of the finished runs, which join this sweep."""
-        self.runs.close_dead()
-        return self.runs.reuse()
+        with self.store.working():
+            self.experiment.close_dead_runs()
+            return self.runs.reuse()
 
     def record(self, result: CVResult) -> None:
-        if result.index not in self.runs.ids:
-            self._waiting.append(self.layout.entry(result))
-        if time.monotonic() >= self._next_try:
-            self._deliver()
+        if self.experiment.failure:
+            return
+        self._deliver([self.layout.entry(result)])
+        if failure := self.experiment.failure:
+            notice(
+                f"The tracking store failed during the sweep ({failure}). The results "
+                "will be delivered when the sweep ends."
+            )
 
-    def record_winner(self, result: Result) -> dict[int, str]:
-        """Record the baselines, and a winner that is not in the grid. Returns every run's id."""
+    def record_rest(self, result: Result) -> dict[int, str]:
+        """Log each run that the store lacks, such as a blend's. Returns every run's id."""
+        layout, swept = self.layout, result.cv_results[: len(self.plan.grid)]
+        entries = [layout.entry(one) for one in swept if one.index not in self.runs.complete]
         for row in result.learners:
-            self._waiting.append(self.layout.baseline_entry(row, row in result.better_learners))
+            entries.append(layout.baseline_entry(row, row in result.better_learners))
         if self.plan.refines:
-            self._waiting.append(self.layout.refined_entry(result))
-        self._deliver()
-        return dict(self.runs.ids)
+            entries.append(layout.refined_entry(result))
+        self._deliver(entries)
+        return {index: run.info.run_id for index, run in self.runs.complete.items()}
 
-    @contextmanager
-    def staging(self) -> Iterator[None]:
-        """Around the writing of files that only the store gets. A full disk then loses no score."""
+    def finish(self, result: Result, files: Mapping[str, bytes]) -> None:
+        """Rank the runs, and give the winner its model and the sweep's `files`."""
+        if not self.experiment.failure:
+            with self.experiment.delivering():
+                self._log_winner(result, files)
+        self.experiment.close(result, files)
+
+    def _deliver(self, entries: Iterable[Entry]) -> None:
+        experiment = self.experiment
         try:
-            yield
-        except UserError as error:
-            self._failure = StoreError(self.store.address, str(error).rstrip("."))
-
-    def finish(self, result: Result, folder: Path) -> None:
-        """Rank the runs, and give the winner the model, spec, results and report in `folder`."""
-        if not self._failure:
-            try:
-                self._log_winner(result, folder)
-            except StoreError as error:
-                self._failure = error
-        if self._failure:
-            result.undelivered = self._undelivered(self._failure)
-        if not result.report:
-            with suppress(OSError):
-                copy = local_folder(self.home) / f"report-{self.sweep.id}.html"
-                result.report = str(shutil.copyfile(folder / REPORT, copy))
-
-    def close(self) -> None:
-        """If the sweep was stopped in the middle of a write, remove that run."""
-        if self._waiting and not self._failure:
-            with suppress(StoreError):
-                self.store.ping()
+            with experiment.delivering():
+                if experiment.failure:
+                    self.runs.discard_partial()
+                    experiment.failure = None
+                for entry in entries:
+                    self.runs.write(entry)
+                if not self._has_view:  # so that a sweep can be watched while it runs
+                    self._save_leaderboard(ranked=False)
+        except KeyboardInterrupt:
+            with experiment.delivering():
                 self.runs.discard_partial()
+            raise
 
-    def _deliver(self) -> None:
-        start = time.monotonic()
-        try:
-            if self._failure:
-                self.store.ping()
-                self.runs.discard_partial()
-                self._failure = None
-            while self._waiting:
-                self.runs.write(self._waiting[0])
-                self._waiting.pop(0)
-                start = time.monotonic()
-            if not self._has_view:  # so that a sweep can be watched while it runs
-                self._save_leaderboard(ranked=False)
-                self._has_view = True
-        except StoreError as error:
-            self._next_try = start + _PAUSE * (time.monotonic() - start)
-            if not self._failure:
-                place = "memory" if self.checkpoints.unsaved else self.checkpoints.folder
-                notice(
-                    f"The tracking store failed during the sweep ({error.cause}). Results wait "
-                    f"in {place} until it is back."
-                )
-            self._failure = error
+    def _log_winner(self, result: Result, files: Mapping[str, bytes]) -> None:
+        experiment, store, sweep = self.experiment, self.store, self.layout.sweep
+        links, site = experiment.links, store.address.site
+        run = store.client.get_run(result.run_ids[result.winner.result.index])
+        result.model_uri = winner.log_model(store, self.layout, run, result)
+        # A run that has won before keeps that sweep's files.
+        inside = f"sweep-{sweep.id}/" if tags.WON in run.data.tags else ""
+        store.log_files(run, {inside + name: content for name, content in files.items()})
+        experiment.name_report(result, run, inside + REPORT)
 
-    def _log_winner(self, result: Result, folder: Path) -> None:
-        store, site, sweep = self.store, self.store.address.site, self.sweep
-        with store.working() as client:
-            run = client.get_run(self.runs.ids[result.winner.result.index])
-        result.model_uri = winner.log_model(store, self.layout, run, result, folder)
-        report = winner.log_files(store, sweep, run, folder)
-        link = self.pages.file(run.info.run_id, report) if site else None
-        self.runs.rank(
-            result.leaderboard, result.model_uri, winner.winner_tags(sweep, run, result, link)
-        )
+        report = links.file(run, inside + REPORT) if site else None
+        marks = winner.winner_tags(sweep, run, result, self.runs.description(run), report)
+        self.runs.rank(result.leaderboard, result.model_uri, marks)
         self._save_leaderboard(ranked=True)
-        every = winner.earlier_winners(store, self.experiment_id)
-        views.save(store, self.experiment_id, views.winners(self.layout, every))
+        for key, view in views.winners(self.layout, winner.earlier_winners(experiment)).items():
+            experiment.save_view(key, view)
         if site:
             result.links = {
-                "leaderboard": f"{site}/{self.pages.view(sweep.id)}",
-                "charts": f"{site}/{self.pages.view(sweep.id, compareRunsMode='CHART')}",
+                "leaderboard": f"{site}/{links.view(sweep.id)}",
+                "charts": f"{site}/{links.view(sweep.id, compareRunsMode='CHART')}",
             }
-        if store.address.file:
-            if not result.report and (files := store.folder(run.info.artifact_uri)):
-                result.report = str(files / report)
-            if (spec := self.plan.experiment.document).path:
-                with suppress(UserError):  # looking the winner up leaves a pointer to it
-                    finding.latest_winner(store, self.plan.spec.name, spec)
+        if store.address.file and (spec := self.plan.experiment.document).path:
+            with suppress(UserError):  # looking the winner up leaves a pointer to it
+                finding.latest_winner(store, self.plan.spec.name, spec)
 
     def _save_leaderboard(self, ranked: bool) -> None:
         place = spec_place(self.plan.experiment.document.path, self.store.address.file)
         view = views.leaderboard(self.layout, place, ranked)
-        views.save(self.store, self.experiment_id, {self.sweep.id: view})
-
-    def _undelivered(self, failure: StoreError) -> str:
-        lost = sum(entry.result.index in self.checkpoints.unsaved for entry in self._waiting)
-        state = "No score is lost"
-        if lost:
-            state = f"{count(lost, 'configuration')} could not be kept and will be computed again"
-        return (
-            f"The tracking store {self.store.address.shown} does not have all of this sweep: "
-            f"{failure.cause}. {state}. Once it works, run again from this folder with --resume "
-            "to deliver the rest."
-        )
-
-
-def _check_writable(home: Path) -> None:
-    try:
-        local_folder(home)
-    except OSError as error:
-        raise UserError(
-            f"cannot write in {home}, where the report and the results that the tracking store "
-            f"misses are kept: {error.strerror}. Run from a folder that you can write to."
-        ) from None
+        self.experiment.save_view(self.experiment.key, view)
+        self._has_view = True

@@ -1,69 +1,17 @@
-"""The views that make MLflow's table of runs a leaderboard, and the links to them."""
+"""The views that make MLflow's table of runs a leaderboard."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from urllib.parse import urlencode
+from collections.abc import Sequence
 
-from mlflow.entities import Experiment, Run
+from mlflow.entities import Run
 
-from knnlab.notices import notice
-from knnlab.tracking import internals, tags
-from knnlab.tracking.failures import StoreError
+from knnlab.tracking import tags
 from knnlab.tracking.internals import View
 from knnlab.tracking.layout import Layout
 from knnlab.tracking.names import cut
-from knnlab.tracking.store import Store, retry
 from knnlab.tracking.sweeps import differing, judged_by
 
 _DATASET = "attributes.`Dataset`"
 _SCORE_WIDTH = 90  # pixels
-
-
-@dataclass(frozen=True)
-class Pages:
-    """The addresses of one experiment's pages, from the `#` on."""
-
-    store: Store
-    experiment_id: str
-    workspace: str | None = None
-    version: tuple[int, int] | None = None  # of a server's MLflow
-
-    @classmethod
-    def of(cls, store: Store, experiment: Experiment) -> "Pages":
-        if not store.address.is_server:
-            return cls(store, experiment.experiment_id)
-        with store.working():
-            version = internals.server_version(store.address)
-        return cls(store, experiment.experiment_id, store.workspace_of(experiment), version)
-
-    def view(self, key: str, **more: str) -> str:
-        """The page of a saved view."""
-        if self.version and self.version < (3, 2):  # whose runs have no tab of their own
-            return self._page("", viewStateShareKey=key, **more)
-        if self.version and self.version < (3, 6):  # which may fail to find a view
-            with self.store.working() as client:
-                experiment = client.get_experiment(self.experiment_id)
-            return self._page("/runs", **internals.view_as_query(experiment, key), **more)
-        return self._page("/runs", workflowType="machine_learning", viewStateShareKey=key, **more)
-
-    def file(self, run_id: str, path: str) -> str:
-        return self._page(f"/runs/{run_id}/artifacts/{path}")
-
-    def _page(self, path: str, **query: str) -> str:
-        if self.workspace:
-            query["workspace"] = self.workspace
-        return f"#/experiments/{self.experiment_id}{path}?{urlencode(query)}".removesuffix("?")
-
-
-def save(store: Store, experiment_id: str, views: Mapping[str, View]) -> None:
-    """Save views by their keys. If the store is up but refuses one, only that view is lost."""
-    for key, view in views.items():
-        try:
-            with store.working() as client:
-                retry(client.set_experiment_tag, experiment_id, *internals.view_tag(key, view))
-        except StoreError as error:
-            store.ping()
-            notice(f"MLflow did not save the view {view.name!r}: {error.cause}.")
 
 
 def leaderboard(layout: Layout, spec_place: str, ranked: bool) -> View:
@@ -114,16 +62,6 @@ def winners(layout: Layout, runs: Sequence[Run]) -> dict[str, View]:
         columns=_tag_columns(alike, tags.WON) | _score_columns(expected, own) | _differences(alike),
     )
     return {"winners": everything, f"winners-{basis}": comparable}
-
-
-def latest(experiments: Iterable[Experiment], spec: str | None) -> tuple[Experiment, str] | None:
-    """The experiment and the key of the leaderboard that was saved last, for `spec` if any was."""
-    found = [
-        ((place == spec, time), experiment, key)
-        for experiment in experiments
-        for key, place, time in internals.leaderboards(experiment)
-    ]
-    return max(found, key=lambda board: board[0])[1:] if found else None
 
 
 def width(*texts: str) -> int:

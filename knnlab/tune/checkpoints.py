@@ -31,7 +31,6 @@ class Checkpoints:
 
     def __init__(self, home: Path) -> None:
         self._home, self.folder = home, home / FOLDER / "checkpoints"
-        self.unsaved: set[int] = set()  # the configurations whose results could not be written
         self._written: list[Path] = []
 
     def save(self, key: str, result: CVResult) -> None:
@@ -42,15 +41,13 @@ class Checkpoints:
             arrays[f"values_{fold}"] = predictions.values
             if predictions.probabilities is not None:
                 arrays[f"probabilities_{fold}"] = predictions.probabilities
-        try:
+        with suppress(OSError, UserError):
             if not self.folder.is_dir():
                 local_folder(self._home)
                 self.folder.mkdir(exist_ok=True)
             with whole_file(path := self.folder / f"{key}.npz") as file:
                 np.savez(file, allow_pickle=False, **arrays)
             self._written.append(path)
-        except (OSError, UserError):
-            self.unsaved.add(result.index)
 
     def load(self, key: str, index: int) -> CVResult | None:
         """None if there is none, or it is damaged."""

@@ -123,7 +123,7 @@ def scores(result):
 def start(target, *arguments):
     """Call `target` in another process, one that has done the slow imports beforehand."""
     context = multiprocessing.get_context("forkserver")
-    slow = ["knnlab.tracking.tracker", "knnlab.tracking.pyfunc", "knnlab.runner", "numba"]
+    slow = ["knnlab.tracking.tracker", "knnlab.runner", "numba"]
     context.set_forkserver_preload(slow)
     process = context.Process(target=target, args=arguments, daemon=True)
     process.start()
@@ -181,13 +181,13 @@ def run_limited(folder, limit):
 
 def open_unprivileged(folder, answer):
     """Root may write anywhere, so it steps down first."""
-    from knnlab.tracking.store import open_store
+    from knnlab.tracking.store import Store
 
     with Path(answer).open("w") as file:
         if os.geteuid() == 0:
             os.setuid(65534)
         try:
-            open_store(embedded(Path(folder, "mlflow.db")), write=True)
+            Store(embedded(Path(folder, "mlflow.db")), write=True)
         except UserError as error:
             file.write(str(error))
 

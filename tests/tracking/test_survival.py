@@ -1,11 +1,14 @@
 """Kills, Ctrl-C, a full disk and a server that goes away lose nothing."""
 
+import errno
 import os
 import shutil
 import signal
+import socket
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 from tracking import rig
 from tracking.rig import assert_whole, client, project, runs, scores
@@ -63,8 +66,6 @@ def test_ctrl_c_in_the_middle_of_a_write_leaves_no_open_run_and_keeps_its_result
 
 
 def test_only_the_runs_of_dead_processes_are_closed(here):
-    from knnlab.tracking import owner
-
     spec = project(here)
     other = rig.start(time.sleep, 600)
     experiment = client().create_experiment("exp", (here / "files").as_uri())
@@ -73,10 +74,10 @@ def test_only_the_runs_of_dead_processes_are_closed(here):
         tags = {"knnlab.key": "x", "knnlab.sweep": "x", "knnlab.process": process}
         return client().create_run(experiment, tags=tags, **how).info.run_id
 
-    local = owner.signature().replace(str(os.getpid()), str(other.pid), 1)
+    local = f"{other.pid}@{socket.gethostname()}"
     alive = {opened(local), opened("1@elsewhere"), client().create_run(experiment).info.run_id}
     dead = {opened(local, start_time=1), opened("1@elsewhere", start_time=1)}
-    dead.add(opened(owner.signature()))
+    dead.add(opened(f"{os.getpid()}@{socket.gethostname()}"))
     try:
         knnlab.run(spec, resume=True)
     finally:
@@ -89,8 +90,22 @@ def test_a_disk_that_fills_up(here):
     spec = project(here)
     assert rig.finish(rig.start(rig.run_limited, here, 4000)) == 0
     said = (here / "said.txt").read_text()
-    assert "File too large" in said
+    assert "disk I/O error" in said
     assert "--resume" in said
+    assert "Resumed with 4 of 4 configurations." in assert_resumes(spec).notices
+
+
+def test_a_disk_with_room_for_the_runs_but_not_the_model(here, monkeypatch):
+    def full(*arguments, **options):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    spec = project(here)
+    with monkeypatch.context() as patch:
+        patch.setattr(np, "savez", full)
+        result = knnlab.run(spec)
+    assert "No space left" in result.undelivered
+    assert Path(result.report).exists()
+    assert not list(here.glob("mlruns/**/MLmodel"))
     assert "Resumed with 4 of 4 configurations." in assert_resumes(spec).notices
 
 
