@@ -53,6 +53,7 @@ class Intervals:
                 f"{math.floor(1000 * rows / (rows + 1)) / 1000:g}. Ask for less, or add rows."
             )
         margins = np.interp(predictions, *self._margins(coverage))
+        predictions = predictions.clip(self.low, self.high)  # one far past a limit keeps its width
         if self.logged:
             lower, upper = (np.expm1(_log(predictions) + way * margins) for way in (-1, 1))
         else:
@@ -96,7 +97,7 @@ def _skew(errors: Array) -> float:
     if not centred.any():
         return 0.0
     centred /= np.abs(centred).max()  # so that no cube overflows
-    return float(np.mean(centred**3) / centred.std() ** 3)
+    return float(np.mean(centred**3) / np.mean(centred**2) ** 1.5)
 
 
 def _rank(rows: int, coverage: float) -> int:

@@ -9,6 +9,7 @@ import numpy as np
 
 from knnlab.arrays import Array
 from knnlab.data.dataset import Dataset
+from knnlab.errors import count
 from knnlab.model.answers import answer_fold
 from knnlab.model.intervals import Intervals
 from knnlab.model.model import Model
@@ -78,9 +79,10 @@ class Result:
     undelivered: str | None = None  # why the store does not have all of it
 
     def __repr__(self) -> str:
-        scorer = self.plan.scorer
-        expected = f"expected {scorer} {self.expected[scorer]:.4g}"
-        return f"<knnlab.Result: {len(self.results):,} candidates, {expected}>"
+        score = self.expected[self.plan.scorer]
+        shown = "unknown" if score is None else f"{score:.4g}"
+        candidates = count(len(self.results), "candidate")
+        return f"<knnlab.Result: {candidates}, expected {self.plan.scorer} {shown}>"
 
     @property
     def task(self) -> str:

@@ -65,3 +65,17 @@ def test_rows_past_the_period_that_was_validated_are_flagged(tmp_path):
     assert model.predict_frame(new[["x0"]])["flags"].tolist() == ["", ""]
     by_group = sweep(frame, split={"grouped": {"column": "year"}}).model
     assert by_group.predict_frame(new)["flags"].tolist() == ["", ""]
+
+
+def test_a_prediction_far_below_the_targets_limit_still_gets_an_interval_with_a_width():
+    x = np.random.default_rng(0).uniform(size=(2000, 6))
+    model = sweep(table(x, x.sum(axis=1) ** 2), k=50, adjust="additive").model
+    found = model.predict_frame(table(np.zeros((1, 6))), interval=0.9)
+    assert found.prediction[0] < found.lower[0] == 0 < found.upper[0]
+
+
+@pytest.mark.filterwarnings("error")
+def test_errors_that_are_all_equal_give_no_warning():
+    frame = table(np.arange(60), np.full(60, 1.1))
+    found = sweep(frame, limits={"high": 0.3}).model.predict_frame(table([5]), interval=0.9)
+    assert found.upper[0] == found.prediction[0] == 0.3

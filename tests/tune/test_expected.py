@@ -46,6 +46,7 @@ def test_with_a_signal_it_is_what_new_rows_score(split):
 def test_too_few_rows_to_allow_for_a_choice_give_no_figure():
     result = sweep(noise(0, rows=12), "classification", k="1..5", split="leave_one_out")
     assert result.to_dict()["expected"] == {"accuracy": None}
+    assert repr(result) == "<knnlab.Result: 5 candidates, expected accuracy unknown>"
 
 
 def test_a_test_table_from_another_place_is_named_with_its_coverage():
