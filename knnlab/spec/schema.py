@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from numbers import Integral
 from os import PathLike
 from typing import Annotated, Any, Literal, get_args
 
@@ -21,6 +20,8 @@ from knnlab.plugins.options import MAX_CANDIDATES
 from knnlab.plugins.plugin import Task
 from knnlab.spec.document import Document, dotted
 
+_RANGE = re.compile(r"(\d{1,10})(?: *\.\. *(\d{1,10})(?: +step +(\d{1,10}))?)?")
+
 
 def _is_list(value: Any) -> bool:
     return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) == 1
@@ -30,28 +31,24 @@ def _listed(value: Any) -> list[Any]:
     return list(value) if _is_list(value) else [value]
 
 
+def read_ranges(value: Any, noun: str, least: int, most: int) -> list[int]:
+    """The different whole numbers in `4`, `1..9 step 2` or a list of such, in the order written."""
+    numbers: dict[int, None] = {}
+    for part in (part.strip() for item in _listed(value) for part in str(item).split(",")):
+        if not (found := _RANGE.fullmatch(part)):
+            examples = "4, [1, 3, 5], 1..30 or 1..99 step 2"
+            raise ValueError(f"{part!r} is not a {noun}. Write {examples}")
+        first, last, stride = int(found[1]), int(found[2] or found[1]), int(found[3] or 1)
+        if not least <= first <= last < 2**32 or stride < 1:
+            raise ValueError(f"{part!r} must count upwards, from {least} at least to below 2³²")
+        numbers |= dict.fromkeys(range(first, last + 1, stride)[: most + 1])
+        if len(numbers) > most:
+            raise ValueError(f"a spec holds at most {most:,} values of {noun}")
+    return list(numbers)
+
+
 def _ks(value: Any) -> list[int]:
-    ks: set[int] = set()
-    for item in _listed(value):
-        if isinstance(item, bool) or not isinstance(item, str | Integral):
-            raise _not_ks(item)
-        for part in str(item).split(","):
-            found = re.fullmatch(
-                r"(\d{1,9})(?: *\.\. *(\d{1,9})(?: +step +(\d{1,9}))?)?", part.strip()
-            )
-            if not found:
-                raise _not_ks(item)
-            first, last, stride = int(found[1]), int(found[2] or found[1]), int(found[3] or 1)
-            if not 1 <= first <= last or stride < 1:
-                raise ValueError(f"{part.strip()!r} must count upwards from 1 or more")
-            if len(ks) + (last - first) // stride >= MAX_CANDIDATES:
-                raise ValueError(f"a sweep holds at most {MAX_CANDIDATES:,} candidates")
-            ks.update(range(first, last + 1, stride))
-    return sorted(ks)
-
-
-def _not_ks(item: Any) -> ValueError:
-    return ValueError(f"{item!r} is not a k. Write 4, [1, 3, 5], 1..30 or 1..99 step 2")
+    return sorted(read_ranges(value, "k", 1, MAX_CANDIDATES))
 
 
 def _threshold(value: Any) -> Any:

@@ -1,6 +1,5 @@
 """A study: a spec whose `data` lists several tables, or whose `seed` lists several seeds."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -9,11 +8,10 @@ from typing import Any
 
 from knnlab.spec.document import Document, Keys, read_document
 from knnlab.spec.experiment import Experiment, read_experiment
-from knnlab.spec.schema import is_study, validate
+from knnlab.spec.schema import is_study, read_ranges, validate
 
 MAX_SEEDS = 1000
 _LONGEST_NAME = 100
-_SEEDS = re.compile(r"(\d{1,10})(?: *\.\. *(\d{1,10})(?: +step +([1-9]\d{0,9}))?)?")
 
 
 @dataclass(frozen=True)
@@ -131,19 +129,10 @@ def _seeds(document: Document) -> list[int]:
     written = document.data.get("seed")
     if written is None:
         return [0]
-    items = [written] if isinstance(written, str) or not hasattr(written, "__len__") else written
-    seeds: dict[int, None] = {}
-    for part in (part.strip() for item in items for part in str(item).split(",")):
-        found = _SEEDS.fullmatch(part)
-        if not found or not int(found[1]) <= int(found[2] or found[1]) < 2**32:
-            raise document.error(
-                ("seed",),
-                f"{part!r} is not a seed. Write 4, [1, 3, 5] or 0..4, each below {2**32:,}.",
-            )
-        several = range(int(found[1]), int(found[2] or found[1]) + 1, int(found[3] or 1))
-        seeds |= dict.fromkeys(several[: MAX_SEEDS + 1])
-        if len(seeds) > MAX_SEEDS:
-            raise document.error(("seed",), f"a study has at most {MAX_SEEDS:,} seeds.")
+    try:
+        seeds = read_ranges(written, "seed", 0, MAX_SEEDS)
+    except ValueError as error:
+        raise document.error(("seed",), f"seed: {error}.") from None
     if not seeds:
         raise document.error(("seed",), "seed is empty. Give a value, or remove the key.")
-    return list(seeds)
+    return seeds

@@ -136,9 +136,13 @@ def test_a_table_that_fails_does_not_stop_the_others(tmp_path):
         ("name: b\n    targit: y", 0, r"e.yaml:4: there is no key 'data.targit'"),
         ("{name: b, path: t1.csv}", 0, r"e.yaml:3: data.target is missing"),
         ("{name: b, path: iris, loader: sklearn, target: target}", 0, r"e.yaml:3: .* one task"),
-        ("{name: b, path: t1.csv, target: y}", "4..1", r"e.yaml:4: '4..1' is not a seed"),
-        ("{name: b, path: t1.csv, target: y}", "[0, x]", r"e.yaml:4: 'x' is not a seed"),
-        ("{name: b, path: t1.csv, target: y}", "0..4000000000", r"at most 1,000 seeds"),
+        (
+            "{name: b, path: t1.csv, target: y}",
+            "4..1",
+            r"e.yaml:4: seed: '4..1' must count upwards",
+        ),
+        ("{name: b, path: t1.csv, target: y}", "[0, x]", r"e.yaml:4: seed: 'x' is not a seed"),
+        ("{name: b, path: t1.csv, target: y}", "0..4000000000", r"at most 1,000 values of seed"),
     ],
 )
 def test_a_mistake_is_told_with_its_line(tmp_path, second, seed, message):
