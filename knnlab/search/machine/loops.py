@@ -47,12 +47,14 @@ def measure_pairs(source: Source, query: int, rows: Any, n: int, out: Any, trace
     base, order, width, scratch = source
     a, size = _array_at(query, (width,)), ITEMSIZE * width
     consecutive = order == 0 and rows[n - 1] - rows[0] == n - 1  # the processor fetches those
-    fetched = n if consecutive else 0
+    ahead, fetching = 1 + AHEAD // size, 0 if consecutive else n
+    fetched = size if size < AHEAD else AHEAD
     trace[0] = query
+    for i in range(ahead if ahead < fetching else fetching):
+        prefetch(base + size * _position(order, rows[i]), fetched)
     for i in range(n):
-        while fetched < n and (fetched - i - 1) * size < AHEAD:
-            prefetch(base + size * _position(order, rows[fetched]), size if size < AHEAD else AHEAD)
-            fetched += 1
+        if i + ahead < fetching:
+            prefetch(base + size * _position(order, rows[i + ahead]), fetched)
         trace[1] = rows[i]
         address = base + size * _position(order, rows[i])
         if ITEMSIZE < 8:

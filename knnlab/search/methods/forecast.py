@@ -1,4 +1,4 @@
-"""Foresee, from a sample, whether a scan in bytes would beat one in int16.
+"""Foresee, from a sample, what pivots would prune and whether bytes would beat int16.
 
 Bytes halve the cost of the keys, and their larger errors lengthen the shortlists. Near a query, the
 number of rows within a distance K grows about as K^m, where m is the rows' local dimension. A
@@ -18,11 +18,33 @@ from knnlab.search.methods.plain import pair_cost
 from knnlab.search.methods.quantiser import Quantiser, sample, split_outliers
 
 ROWS, QUERIES = 256, 8 * TILE  # in the sample
+WIDE = 96  # columns, from which on keys and measuring are so dear that more bounds are tried
 WORST = 1.3  # about how far the largest error exceeds the usual one
 
 
+class Survey:
+    """How a sample of `points[rows]` lies around a few of its own. It needs `QUERIES` rows."""
+
+    def __init__(self, quantiser: Quantiser, points: Array, rows: Array) -> None:
+        rows = rows[sample(len(rows), ROWS)]
+        queries = quantiser.as_queries(points[rows[:QUERIES]])
+        keys = keys_to(quantiser, points, rows, queries).transpose(1, 0, 2)
+        keys = np.sort(keys.reshape(QUERIES, -1))[:, 1 : len(rows)]  # less the query itself
+        self.roots = quantiser.roots(keys.copy()) + quantiser.whole  # rounding hides that much
+        self.nearest = _middle(self.roots[:, 0])
+
+    def unpruned(self, radius: float | None = None) -> float:
+        """The share of rows that pivots would leave. The sample is about as dense as they are."""
+        reach = 1.2 * self.nearest + (0.8 * self.nearest if radius is None else radius)
+        return float((self.roots < reach).mean())
+
+    def dimension(self) -> float:
+        """The rows' local dimension m. The median of m log(third / first) is about 1.15."""
+        return 1.15 / max(math.log(_middle(self.roots[:, 2] / self.roots[:, 0])), 1e-4)
+
+
 class ByteForecast:
-    """A quantiser for bytes, and how a sample's points lie around a few of their own."""
+    """A quantiser for bytes, and what a scan with it would cost."""
 
     def __init__(self, reference: Table, distance: Step, p: float) -> None:
         self.size, self.width = reference.shape
@@ -31,16 +53,8 @@ class ByteForecast:
         rows, _ = split_outliers(errors)
         self.sampled = len(rows)
         self._by_k: dict[int, tuple[float, float]] = {}
-        if self.sampled < QUERIES:
-            return
-        queries = self.quantiser.as_queries(points[rows[:QUERIES]])
-        keys = keys_to(self.quantiser, points, rows, queries).transpose(1, 0, 2)
-        keys = np.sort(keys.reshape(QUERIES, -1))[:, 1 : self.sampled]  # less the query itself
-        self.roots = self.quantiser.roots(keys) + 1
-        self.nearest = _middle(self.roots[:, 0])
-        # The median of m log(third / first) is about 1.15.
-        self.dimension = 1.15 / max(math.log(_middle(self.roots[:, 2] / self.roots[:, 0])), 1e-4)
-        self.error = _middle(errors[rows])
+        if self.sampled >= QUERIES:
+            self.survey, self.error = Survey(self.quantiser, points, rows), _middle(errors[rows])
 
     def cycles(self, k: int) -> tuple[float, float]:
         """What bytes would save on one query's keys, and what they would spend on its shortlist."""
@@ -49,12 +63,13 @@ class ByteForecast:
         return self._by_k[k]
 
     def _cycles(self, k: int) -> tuple[float, float]:
-        kth = self.nearest * (k * self.sampled / self.size) ** (1 / max(self.dimension, 1))
-        growth = self.dimension * math.log1p(4 * WORST * self.error / kth)
-        surplus = k * math.expm1(min(growth, 20))
-        # The sample is about as dense as the pivots, so it shows the share of rows that they leave.
-        unpruned = float((self.roots < 1.2 * self.nearest + kth).mean())
-        return unpruned * self.size * self.width / 128, surplus * (80 + pair_cost(self.width))
+        dimension, nearest = self.survey.dimension(), self.survey.nearest
+        kth = nearest * (k * self.sampled / self.size) ** (1 / max(dimension, 1))
+        growth = min(dimension * math.log1p(4 * WORST * self.error / kth), 20)
+        listed = k * math.expm1(growth)
+        measured = k * math.expm1(growth / 2) if self.width >= WIDE else listed
+        saved = self.survey.unpruned(kth) * self.size * self.width / 128
+        return saved, 80 * listed + pair_cost(self.width) * measured
 
 
 def _middle(values: Array) -> float:

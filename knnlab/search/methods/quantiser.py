@@ -22,6 +22,10 @@ K <= t, the k-th D is at most (t + slack) / (1 - g), so each row of the answer h
 
     K <= stretch * (t + 2 * slack),    stretch = (1 + g) / (1 - g).
 
+Once k rows have been measured, the D of the k-th can be computed, and one slack is enough:
+
+    K <= stretch * (D + slack).
+
 Keys use the nearest power p' that vectors can raise to. The two norms differ by a factor of at
 most columns^|1/p - 1/p'|, which joins the stretch.
 """
@@ -39,7 +43,7 @@ from knnlab.plugins.plugin import Step
 from knnlab.search.machine.jit import inline, summing_kernel
 from knnlab.search.machine.keys import MANHATTAN_UNIT, POWERS, TILE
 from knnlab.search.machine.lanes import at
-from knnlab.search.machine.panels import PADDING_KEY, empty_points
+from knnlab.search.machine.panels import PADDING_KEY
 from knnlab.search.machine.table import Table
 from knnlab.search.machine.threads import spread
 
@@ -78,8 +82,8 @@ class Quantiser:
             self.extent = 2.0 ** min(40, 120 / power - 1)
 
     def place(self, rows: Table) -> tuple[Array, Array]:
-        """The points of `rows`, in whole panels, and each row's error: infinite for an outlier."""
-        points, errors = empty_points(len(rows), self.width, self.dtype), np.empty(len(rows))
+        """The points of `rows`, and each row's error: infinite for an outlier."""
+        points, errors = np.empty((len(rows), self.width), self.dtype), np.empty(len(rows))
 
         def work(i: int, j: int) -> None:
             self._store(_mapped(self.distance, rows[i:j]), points[i:j], errors[i:j])
@@ -100,6 +104,13 @@ class Quantiser:
                 lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
                 slacks += lengths * (self.key_scale * self.leeway)
         return points, slacks
+
+    def limits(self, queries: Array, kth_rows: Array, slacks: Array) -> Array:
+        """The limit on whole-number keys that follows from each query's k-th measured row."""
+        gaps = _mapped(self.distance, queries) - _mapped(self.distance, kth_rows)
+        gaps *= self.key_scale
+        norms = np.sqrt(np.einsum("ij,ij->i", gaps, gaps)) if self.p == 2 else abs(gaps).sum(axis=1)
+        return np.asarray((self.stretch * (norms + slacks)) ** self.p)
 
     def as_queries(self, points: Array) -> Array:
         """Turn points, in place, into what `keys.py` needs on the query's side of a product."""
@@ -148,7 +159,8 @@ def _frame(rows: Array, values: np.dtype[Any]) -> tuple[Array, float]:
     rows = rows[np.isfinite(rows).all(axis=1)]
     rows = rows if len(rows) else np.zeros((1, rows.shape[1]))
     if values == np.int8:
-        frames = _byte_frame(rows, np.zeros(rows.shape[1])), _byte_frame(rows, rows.mean(axis=0))
+        mean = rows.mean(axis=0)
+        frames = _byte_frame(rows, np.zeros_like(mean)), _byte_frame(rows - mean, mean)
         return min(frames, key=lambda frame: frame[1])
     some = np.sort(rows[:: 1 + len(rows) // 32], axis=0)
     centre = some[len(some) // 2]
@@ -161,11 +173,10 @@ def _frame(rows: Array, values: np.dtype[Any]) -> tuple[Array, float]:
 
 
 def _byte_frame(rows: Array, origin: Array) -> tuple[Array, float]:
-    """The centre and unit that spread the range of `rows - origin` over a byte.
+    """The centre and unit that spread the range of `rows`, taken from `origin`, over a byte.
 
     An end of the range that many rows share, as pixels do, is kept exact. Others get some room.
     """
-    rows = rows - origin
     lows, highs = np.sort(rows.min(axis=1)), np.sort(rows.max(axis=1))[::-1]
     low, high = (ends[0] + ROOM * (ends[0] - ends[len(ends) // 8]) for ends in (lows, highs))
     unit = float(high - low) / 255

@@ -22,17 +22,20 @@ from knnlab.search.machine.lanes import (
     lowest_bit,
     within_radii,
 )
-from knnlab.search.machine.panels import packed, packed_in_place, readable_by_panel
+from knnlab.search.machine.panels import packed, readable_by_panel
 from knnlab.search.machine.table import Table
 from knnlab.search.machine.threads import BRIEF, LONG, spread, thread_count
 from knnlab.search.methods import dense, sketch
+from knnlab.search.methods.forecast import ROWS, WIDE, Survey
 from knnlab.search.methods.pivots import MOST, Pivots, Segments
 from knnlab.search.methods.plain import pair_cost
 from knnlab.search.methods.quantiser import Quantiser, sample, split_outliers
 from knnlab.search.methods.shortlist import (
     Shortlists,
     begin,
+    drop_beyond_limit,
     finish,
+    measure_leaders,
     offer,
     settling_cost,
     shortlists,
@@ -40,7 +43,9 @@ from knnlab.search.methods.shortlist import (
 from knnlab.search.methods.top_k import MEASURED, Request, TopK
 
 BLOCK = 1024  # queries that meet a panel while it is in the cache
-SKETCHED = 128  # columns, from which on sketches are considered
+LONG_LIST = 24  # rows left on a shortlist, from which on a second limit spares more than it costs
+# Of the rows, the shares that pivots may leave: so few that sketches add nothing, or nearly all.
+FEW_LEFT, ALL_LEFT = 0.1, 0.95
 SPARED = 8  # clipped rows that may become outliers, so that their errors widen no query's slack
 
 
@@ -92,16 +97,23 @@ class Scan:
         self.sketcher: sketch.Sketcher | None = None
         self.outgrown = math.inf  # the demand at which it is worth building again
         if not self.dense:
-            rows = self._build_bounds(points[: len(reference)], rows, demand)
-        self.panels, self.rows = packed_in_place(points, rows), readable_by_panel(rows)
+            rows = self._build_bounds(points, rows, demand)
+        self.panels, self.rows = packed(points, rows), readable_by_panel(rows)
         self.nbytes = self.panels.nbytes + (self.sketch_panels.nbytes if self.sketcher else 0)
 
     def _build_bounds(self, points: Array, rows: Array, demand: float) -> Array:
         """Build the sketches and pivots that the demand repays. Returns `rows`, grouped."""
-        sketches_repaid = self._sketches_repaid(len(rows))
-        coarse = self._sketch(points, rows) if demand > sketches_repaid else points
         affordable = int(demand / 10)  # each pivot costs as much as a query
         useful = min(MOST, math.isqrt(2 * len(rows)))
+        sketches_repaid, coarse = math.inf, points
+        if len(self.quantiser.centre) >= WIDE and len(rows) >= ROWS:
+            left = Survey(self.quantiser, points, rows).unpruned()
+            if left > FEW_LEFT:
+                sketches_repaid = self._sketches_repaid(len(rows))
+            if demand > sketches_repaid:
+                coarse = self._sketch(points, rows)
+            if left > ALL_LEFT and not self.sketcher:
+                useful = 0
         self.pivots = Pivots(self.quantiser, coarse, rows, min(affordable, useful))
         self.sketch_panels = np.empty((0, 0, LANES), points.dtype)
         if self.sketcher:
@@ -114,7 +126,7 @@ class Scan:
         """The number of queries that would repay sketches, if each saved a quarter of its keys."""
         width = len(self.quantiser.centre)
         possible = self.quantiser.whole and self.quantiser.p == 2
-        if not possible or width < SKETCHED or size < sketch.SAMPLED:
+        if not possible or size < sketch.FEWEST_ROWS:
             return math.inf
         saved = keys_cost(size, width, whole=True) / (8 if self.quantiser.bytes else 4)
         return sketch.build_cost(size, width) / saved
@@ -174,7 +186,23 @@ class Scan:
         block = Block(slots, numbers, quantiser.as_queries(points), slacks, *located)
         bounds = sketches, self.pivots.segments
         scratch = aligned((TILE, LANES), np.int32), np.empty(len(slots) + LANES, np.int32)
-        return bool(request.run(_scan, lists, block, *bounds, *table, most, *scratch))
+        measured = request.run(_scan, lists, block, *bounds, *table, most, *scratch)
+        if measured > most:
+            return False
+        if quantiser.bytes and len(quantiser.centre) >= WIDE and self.worst > 1:
+            measured += request.run(_measure_leaders, lists, block)
+            self._lower_limits(request, lists, numbers)
+        return bool(measured + request.run(_finish, lists, block) <= most)
+
+    def _lower_limits(self, request: Request, lists: Shortlists, numbers: Array) -> None:
+        """Lower the limits of long shortlists by the true norm of the k-th row measured so far."""
+        long = (lists.counts[: len(numbers)] > LONG_LIST) & (request.held[numbers] == request.k)
+        if long.any():
+            slots = np.flatnonzero(long)
+            kth_rows = request.reference[request.rows[numbers[slots], -1]]
+            queries = request.queries[numbers[slots]]
+            limits = self.quantiser.limits(queries, kth_rows, lists.slacks[slots])
+            lists.limits[slots] = np.minimum(lists.limits[slots], limits)
 
 
 @kernel
@@ -189,8 +217,8 @@ def _scan(
     most: float,
     keys: Array,
     slots: Array,
-) -> bool:
-    """Answer a block, unless that takes measuring over `most` rows. Returns whether it did not."""
+) -> Any:
+    """Gather a block's shortlists. Returns the rows measured, and gives up beyond `most`."""
     out = at(keys, 0)
     for slot in range(len(block.numbers)):
         if block.slacks[slot] < np.inf:
@@ -223,11 +251,24 @@ def _scan(
                             passed += 1
                 count = passed
             if top.trace[MEASURED] > most:
-                return False
+                return top.trace[MEASURED]
+    return top.trace[MEASURED]
+
+
+@kernel
+def _measure_leaders(top: TopK, lists: Shortlists, block: Block) -> Any:
+    for slot in block.order:
+        measure_leaders(top, lists, block.numbers[slot], slot)
+    return top.trace[MEASURED]
+
+
+@kernel
+def _finish(top: TopK, lists: Shortlists, block: Block) -> Any:
     for slot in block.order:  # similar queries measure the same rows, while those are in the cache
         if block.slacks[slot] < np.inf:
+            drop_beyond_limit(lists, slot)
             finish(top, lists, block.numbers[slot], slot)
-    return top.trace[MEASURED] <= most  # type: ignore[no-any-return]
+    return top.trace[MEASURED]
 
 
 @inline

@@ -65,7 +65,7 @@ def shortlists(
     most = 8 * k + 4 * LANES if quantiser.bytes else 2 * k + LANES
     room = (most + most // 4 + growth + 3 * LANES) // 16 | 1  # cache lines; odd ones clash least
     keys, rows = aligned((2, slots, 16 * room + 32), np.int32)
-    counts, due = np.empty((2, slots), np.int64)
+    counts, due = np.zeros((2, slots), np.int64)
     radii, limits = np.full(slots, -np.inf, np.float32), np.full(slots, -1, np.int32)
     return Shortlists(
         *(keys, rows, counts, due, radii, limits, np.empty(slots), outliers, growth, most),
@@ -95,6 +95,21 @@ def offer(top: TopK, lists: Shortlists, query: int, slot: int, keys: Any, rows: 
         if count > lists.most:  # the keys cannot tell these rows apart
             consider(top, query, at(lists.rows, slot), count)
             lists.counts[slot], lists.due[slot] = 0, k + lists.growth
+
+
+@inline
+def measure_leaders(top: TopK, lists: Shortlists, query: int, slot: int) -> None:
+    """Measure the rows with the k smallest keys, and take them off the list."""
+    k, keys, rows = top.rows.shape[1], at(lists.keys, slot), at(lists.rows, slot)
+    count, kept = lists.counts[slot], 0
+    if count > k:
+        _pad(keys, count)
+        kth = _kth(keys, count, lists.limits[slot], k, k // 16)
+        for i in range(count):  # swapping every row spares a branch that cannot be predicted
+            keys[i], rows[i], keys[kept], rows[kept] = keys[kept], rows[kept], keys[i], rows[i]
+            kept += keys[kept] > kth
+    consider(top, query, at(rows, kept), count - kept)
+    lists.counts[slot] = kept
 
 
 @inline
@@ -128,17 +143,30 @@ def _append(lists: Shortlists, slot: int, count: int, keys: Any, rows: Any, chos
 @inline
 def _tighten(lists: Shortlists, slot: int, k: int, spare: int) -> int:
     """Lower the limit, drop the rows beyond it, and return how many stay."""
+    _pad(at(lists.keys, slot), lists.counts[slot])
+    lower_limit(lists, slot, at(lists.keys, slot), lists.counts[slot], k, spare)
+    kept = drop_beyond_limit(lists, slot)
+    lists.due[slot] = kept + (lists.growth if lists.growth > kept // 4 else kept // 4)
+    return kept
+
+
+@inline
+def drop_beyond_limit(lists: Shortlists, slot: int) -> int:
+    """Keep the rows within the limit, and return how many those are."""
     keys, rows, count = at(lists.keys, slot), at(lists.rows, slot), lists.counts[slot]
-    for lane in range(LANES):
-        keys[count + lane] = NEVER
-    lower_limit(lists, slot, keys, count, k, spare)
+    _pad(keys, count)
     kept = 0
     for start in range(0, count, LANES):
         chosen = within(at(keys, start), lists.limits[slot])
         kept = _append(lists, slot, kept, at(keys, start), at(rows, start), chosen)
     lists.counts[slot] = kept
-    lists.due[slot] = kept + (lists.growth if lists.growth > kept // 4 else kept // 4)
     return kept
+
+
+@inline
+def _pad(keys: Any, count: int) -> None:
+    for lane in range(LANES):
+        keys[count + lane] = NEVER
 
 
 @inline

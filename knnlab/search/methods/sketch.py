@@ -35,7 +35,8 @@ from knnlab.search.project import project
 
 MOST = 96  # columns in a sketch
 SAMPLED = 768  # points from which the components are found
-CAPTURED = 0.6  # the least share of the variance with which a sketch rules out enough panels
+FEWEST_ROWS = 2**15  # in a smaller table, too many panels hold a near row
+CAPTURED = 0.75  # the least share of the variance with which a sketch rules out enough panels
 DEVIATIONS = 4  # of a sketch's column that fit in a byte, on either side
 REST_ERROR = 0.1  # more than float64 can lose in the root of a difference of two keys
 

@@ -60,9 +60,9 @@ class Request:
         self.loop, count = loop, len(queries)
         self.distances, self.rows = np.empty((count, k)), np.empty((count, k), np.int64)
         self.done = np.zeros(count, np.bool_)
+        self.held = np.zeros(count, np.int64)
         self._start = queries.ctypes.data
-        held = np.zeros(count, np.int64)
-        self._shared = loop, self._start, self.distances, self.rows, held, self.done
+        self._shared = loop, self._start, self.distances, self.rows, self.held, self.done
 
     def run(self, kernel: Any, *arguments: Any) -> Any:
         """Call `kernel(top, *arguments)`, and blame the distance for what fails in it."""
@@ -103,7 +103,10 @@ def measure(top: TopK, query: int, rows: Any, count: int, out: Any) -> None:
     """Put the distances from a query to `count` listed rows in `out`."""
     address = top.queries + 8 * top.source.width * query
     call_loop(top.loop, (top.source, address, rows, count, out, at(top.trace, 0)))
-    for i in range(count):
+    sound = True
+    for i in range(count):  # with no branch, so that it runs in vectors
+        sound &= out[i] >= 0
+    for i in range(0 if sound else count):
         if not out[i] >= 0:
             if not out[i] > -ROUNDING:
                 top.trace[1] = rows[i]

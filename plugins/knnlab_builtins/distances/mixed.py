@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from knnlab import Array, column_sum
+from knnlab import Array
 from knnlab_builtins.distances.norms import manhattan
 
 # The encoded positions of each feature, and whether they indicate the levels of a category.
@@ -14,11 +14,10 @@ Features = list[tuple[list[int], bool]]
 
 def hamming(a: Array, b: Array) -> float:
     """The share of columns that differ. A category counts once, whatever its encoded width."""
-    return column_sum(_differs, a, b) / len(a)
-
-
-def _differs(x: float, y: float) -> float:
-    return x != y
+    differing = 0
+    for i in range(len(a)):
+        differing += int(a[i] != b[i])
+    return differing / len(a)
 
 
 @dataclass(frozen=True)
