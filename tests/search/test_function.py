@@ -149,6 +149,26 @@ def test_a_column_sum_has_the_same_bits_compiled(columns):
     np.testing.assert_allclose(distances[0], odd_term(rows[0], rows[found[0]]).sum(axis=1), 1e-14)
 
 
+def two_terms(x, y):
+    return abs(x - y) / (y + 3), x * y
+
+
+def summed_together(a, b):
+    gaps, products = knnlab.column_sum(two_terms, a, b)
+    return gaps + 3 * products
+
+
+@pytest.mark.parametrize("columns", [1, 8, 29])
+def test_several_sums_at_once_have_the_bits_of_each_alone(columns):
+    rows = np.random.default_rng(0).random((50, columns))
+    distances, found = knnlab.nearest(rows, rows[:1], 50, summed_together)
+    a, others = rows[0], rows[found[0]]
+    terms = (lambda x, y: two_terms(x, y)[0]), (lambda x, y: x * y)
+    gaps, products = (np.array([knnlab.column_sum(term, a, b) for b in others]) for term in terms)
+    alone = (gaps + 3 * products).tolist()
+    assert distances[0].tolist() == [summed_together(a, b) for b in others] == alone
+
+
 @pytest.mark.parametrize("term", [lambda x, y: x if x > y else y, lambda x, y: math.exp(x)])
 def test_a_term_that_cannot_be_a_vector_is_refused(term):
     with pytest.raises(knnlab.UserError, match="column_sum may use only"):

@@ -1,7 +1,7 @@
 """How knnlab drives Numba: its options, and a disk cache that notices edits.
 
 The cache extends classes that are not Numba's public interface. Its own `cache=True` would miss
-edits, and cost each process a quarter of a second.
+edits to a callee, and cost each process 0.3 s.
 """
 
 import hashlib

@@ -127,13 +127,15 @@ def lowest_bit(builder: Any, bits: Value) -> Value:
 
 
 def _within(builder: Any, keys: Value, limit: Value) -> Value:
+    if limit.type == ir.DoubleType():
+        return builder.fcmp_ordered("<=", keys, splat(builder, limit, LANES))
     limit = builder.trunc(limit, I32) if limit.type != I32 else limit
     return builder.icmp_signed("<=", keys, splat(builder, limit, LANES))
 
 
 @primitive(types.int64)
 def within(builder: Any, keys: Value, limit: Value) -> Value:
-    """A bit for each of `LANES` keys, set where it is at most `limit`."""
+    """A bit for each of `LANES` keys or distances, set where it is at most `limit`."""
     return builder.bitcast(_within(builder, load(builder, keys, LANES), limit), I64)
 
 
@@ -168,26 +170,6 @@ def greatest(builder: Any, keys: Value, limit: Value) -> Value:
     return llvm(builder, "vector.reduce.smax", vector, returns=I32)
 
 
-@primitive(types.int32)
-def least_with(builder: Any, keys: Value, first: Value, n: Value, k: Value) -> Value:
-    """Of `RANKED` keys from `first` on, the smallest that k of the `n` keys are within."""
-    mine = load(builder, keys, RANKED, first)
-    total = cgutils.alloca_once_value(builder, mine.type(None))
-    with cgutils.for_range(builder, n) as loop:
-        other = splat(builder, builder.load(builder.gep(keys, [loop.index])), RANKED)
-        _count(builder, total, builder.icmp_signed("<=", other, mine))
-    enough = builder.icmp_signed(
-        ">=", builder.load(total), splat(builder, builder.trunc(k, I32), RANKED)
-    )
-    mine = builder.select(enough, mine, mine.type(NEVER))
-    return llvm(builder, "vector.reduce.smin", mine, returns=I32)
-
-
-def _count(builder: Any, total: Value, where: Value) -> None:
-    so_far = builder.load(total)
-    builder.store(builder.add(so_far, builder.zext(where, so_far.type)), total)
-
-
 @primitive(types.void)
 def rank(builder: Any, ranks: Value, values: Value, n: Value) -> None:
     """For each of `n` values, count those that are smaller. Both arrays need `RANKED` to spare."""
@@ -197,7 +179,8 @@ def rank(builder: Any, ranks: Value, values: Value, n: Value) -> None:
         total = cgutils.alloca_once_value(builder, ir.VectorType(I32, RANKED)(None))
         with cgutils.for_range(builder, n) as loop:
             other = splat(builder, builder.load(builder.gep(values, [loop.index])), RANKED)
-            _count(builder, total, compare("<", other, mine))
+            smaller = builder.zext(compare("<", other, mine), ir.VectorType(I32, RANKED))
+            builder.store(builder.add(builder.load(total), smaller), total)
         store(builder, builder.load(total), ranks, first)
 
 

@@ -2,6 +2,8 @@
 
 `function.py` compiles a copy of one loop for each distance and dtype. Kernels call that copy by
 its address, once for many rows. So kernels are compiled once, and a new distance costs only a loop.
+The call uses Numba's own calling convention, which is not public. A `cfunc` cannot raise, and a
+function passed as an argument adds 20 µs to each call of a kernel, as much as a one-row search.
 
 A loop takes a `Source`, the address of the query, the listed rows and their count, where to put the
 distances, and the `trace`. There it notes the query's address and the row that it is at, so that a
@@ -15,6 +17,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from knnlab.search.machine.jit import inline
 from knnlab.search.machine.lanes import I64, LANES, prefetch
 from knnlab.search.machine.table import widen
 
@@ -84,19 +87,10 @@ def measure_blocks(source: Source, query: int, rows: Any, n: int, out: Any, trac
             out[first + lane] = distances[lane]
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _position(_: Any, order: Any, row: Any) -> Any:
+@inline
+def _position(order: int, row: int) -> Any:
     """Where in a table's base a row is."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address, number = values[0], context.cast(builder, values[1], row, types.int64)
-        position = cgutils.alloca_once_value(builder, number)
-        with builder.if_then(cgutils.is_true(builder, address)):
-            rows = builder.inttoptr(address, number.type.as_pointer())
-            builder.store(builder.load(builder.gep(rows, [number])), position)
-        return builder.load(position)
-
-    return types.int64(order, row), generate
+    return _pointer(order, row)[row] if order else row
 
 
 @intrinsic  # type: ignore[untyped-decorator]

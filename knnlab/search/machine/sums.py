@@ -11,14 +11,18 @@ from numba.extending import lower_builtin, type_callable
 from knnlab.search.column_sum import RUNNING, column_sum
 from knnlab.search.machine.lanes import I32, I64, Value, llvm, load
 
-_DOUBLES = ir.VectorType(ir.DoubleType(), RUNNING)
+_DOUBLE, _DOUBLES = ir.VectorType(ir.DoubleType(), 1), ir.VectorType(ir.DoubleType(), RUNNING)
 
 
 @type_callable(column_sum)  # type: ignore[untyped-decorator]
 def _typing(_: Any) -> Any:
     def result(term: Any, a: Any, b: Any) -> Any:
-        usable = isinstance(term, types.Dispatcher) and _is_row(a) and _is_row(b)
-        return types.float64 if usable else None
+        if not (isinstance(term, types.Dispatcher) and _is_row(a) and _is_row(b)):
+            return None
+        scrap = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), []), "scrap")
+        zeros = _Vector(ir.IRBuilder(scrap.append_basic_block()), _DOUBLES(None))
+        parts = _traced(term.dispatcher.py_func, zeros, zeros)
+        return types.UniTuple(types.float64, len(parts)) if len(parts) > 1 else types.float64
 
     return result
 
@@ -35,27 +39,36 @@ def _lowering(context: Any, builder: Any, signature: Any, values: Any) -> Value:
     count = llvm(builder, "smin", rows[0].nitems, rows[1].nitems)
     in_eights = builder.and_(count, I64(-RUNNING))
 
-    def add_terms(start: Value, first: Value, stop: Value) -> Value:
-        lanes, sums = start.type.count, cgutils.alloca_once_value(builder, start)
+    parts = getattr(signature.return_type, "count", 1)
+
+    def add_terms(starts: list[Value], first: Value, stop: Value) -> list[Value]:
+        lanes = starts[0].type.count
+        sums = [cgutils.alloca_once_value(builder, start) for start in starts]
         with cgutils.for_range_slice(builder, first, stop, I64(lanes)) as (i, _):
             x, y = (_Vector(builder, load(builder, row.data, lanes, i)) for row in rows)
-            so_far = _Vector(builder, builder.load(sums))
-            builder.store((so_far + _traced(term, x, y)).value, sums)
-        return builder.load(sums)
+            for total, part in zip(sums, _traced(term, x, y), strict=True):
+                builder.store(builder.fadd(builder.load(total), x.operand(part)), total)
+        return [builder.load(total) for total in sums]
 
-    total = cgutils.alloca_once_value(builder, ir.VectorType(ir.DoubleType(), 1)(None))
+    totals = [cgutils.alloca_once_value(builder, _DOUBLE(None)) for _ in range(parts)]
     with builder.if_then(cgutils.is_true(builder, in_eights)):
-        builder.store(_pairwise(builder, add_terms(_DOUBLES(None), I64(0), in_eights)), total)
-    return builder.extract_element(add_terms(builder.load(total), in_eights, count), I32(0))
+        running = add_terms([_DOUBLES(None)] * parts, I64(0), in_eights)
+        for total, sums in zip(totals, running, strict=True):
+            builder.store(_pairwise(builder, sums), total)
+    whole = add_terms([builder.load(total) for total in totals], in_eights, count)
+    found = [builder.extract_element(total, I32(0)) for total in whole]
+    return cgutils.pack_array(builder, found) if parts > 1 else found[0]
 
 
-def _traced(term: Any, x: "_Vector", y: "_Vector") -> Any:
+def _traced(term: Any, x: "_Vector", y: "_Vector") -> tuple[Any, ...]:
+    """Emit the instructions of a term, and return its parts."""
     try:
-        return term(x, y)
+        found = term(x, y)
     except Exception as error:
         raise TypeError(
             "the term of a column_sum may use only + - * /, abs and comparisons"
         ) from error
+    return found if isinstance(found, tuple) else (found,)
 
 
 def _pairwise(builder: Any, sums: Value) -> Value:

@@ -11,7 +11,7 @@ import numpy as np
 from knnlab.arrays import Array
 from knnlab.search.machine.jit import inline, kernel
 from knnlab.search.machine.keys import TILE, tile_keys
-from knnlab.search.machine.lanes import LANES, RANKED, at, lane_minima
+from knnlab.search.machine.lanes import LANES, at, lane_minima
 from knnlab.search.methods.shortlist import Shortlists, begin, finish, lower_limit, offer
 from knnlab.search.methods.top_k import MEASURED, TopK
 
@@ -71,11 +71,5 @@ def _seed(lists: Shortlists, keys: Any, panels: int, size: int, k: int) -> None:
         first = at(keys, group * TILE * LANES)
         count = (panels - group + groups - 1) // groups
         lane_minima(at(minima, group * LANES), first, count, groups * TILE * LANES)
-    count = groups * LANES
-    while count > RANKED and count >= 5 * k and k > 1:  # a few are quicker to rank
-        count //= 2
-        for lane in range(count):
-            other = minima[count + lane]
-            minima[lane] = other if other < minima[lane] else minima[lane]
-    lower_limit(lists, 0, minima, count, k, k // 8)
+    lower_limit(lists, 0, minima, groups * LANES, k, k // 8)
     lists.due[0] = lists.most

@@ -28,6 +28,7 @@ def search(request: Request, numbers: Array) -> None:
     if len(numbers) < 4 and cost > 4 * BRIEF and request.k * 100 < size:
         return _search_by_rows(request, numbers)
     plugin = request.distance.plugin
+    brief = BRIEF if plugin.built_in else 16 * BRIEF  # a plugin's chunks each change threads
     if len(numbers) > 1 and (plugin.block or not plugin.built_in):  # it may cost anything
         start = time.perf_counter()
         timed = min(size, max(request.k, LANES if plugin.block else TIMED))
@@ -38,7 +39,7 @@ def search(request: Request, numbers: Array) -> None:
     spread(
         lambda i, j: _run(request, numbers[i:j], 0, size),
         len(numbers),
-        least=1 + BRIEF // cost,
+        least=1 + brief // cost,
         most=1 + LONG // cost,
     )
 

@@ -50,8 +50,8 @@ from knnlab.search.machine.threads import spread
 LONGEST = 2**14 - 1  # of whole points: twice a value fits in an int16, and any key is below 2^30
 CLIPPED = 4  # the mean squared error that clipping may cause; rounding alone causes 1/12
 PLACING_ERROR = 2.0**-16  # more than float64 loses in centring and scaling a whole point
-ROOM = 0.5  # beyond a sample's range, as a share of its tail
-CHUNK = 2**17  # values placed at once, which stay in the cache
+ROOM = 0.65  # beyond a sample's range, as a share of its tail
+CHUNK = 2**18  # values placed at once, which stay in the cache
 
 
 class Quantiser:

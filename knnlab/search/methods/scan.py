@@ -46,7 +46,6 @@ BLOCK = 1024  # queries that meet a panel while it is in the cache
 LONG_LIST = 24  # rows left on a shortlist, from which on a second limit spares more than it costs
 # Of the rows, the shares that pivots may leave: so few that sketches add nothing, or nearly all.
 FEW_LEFT, ALL_LEFT = 0.1, 0.95
-SPARED = 8  # clipped rows that may become outliers, so that their errors widen no query's slack
 
 
 class Block(NamedTuple):
@@ -88,8 +87,9 @@ class Scan:
         """`demand` is the number of queries to expect, which decides what is worth building."""
         self.quantiser = quantiser
         points, errors = self.quantiser.place(reference)
-        if self.quantiser.bytes and len(errors) > SPARED:
-            errors[errors > 1.05 * np.partition(errors, -SPARED)[-SPARED]] = np.inf
+        if quantiser.bytes:  # a few clipped rows become outliers, so that they widen no slack
+            spared = 1 + math.isqrt(len(errors)) // 8
+            errors[errors > 1.05 * np.partition(errors, -spared)[-spared]] = np.inf
         rows, self.outliers = split_outliers(errors)
         self.worst = float(errors.max(where=errors < np.inf, initial=0))
 

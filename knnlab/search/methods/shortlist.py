@@ -14,14 +14,12 @@ from knnlab.search.machine.jit import inline, routine
 from knnlab.search.machine.lanes import (
     LANES,
     NEVER,
-    RANKED,
     aligned,
     at,
     bit_count,
     compress,
     greatest,
     least,
-    least_with,
     lowest_bit,
     within,
 )
@@ -190,11 +188,6 @@ def lower_limit(lists: Shortlists, slot: int, keys: Any, count: int, k: int, spa
 @routine
 def _kth(keys: Any, count: int, limit: int, k: int, spare: int) -> int:
     """The k-th key, or one at most `spare` places later. At least k are within `limit`."""
-    if k > 1 and count <= LANES:  # so few that counting for each of them is quickest
-        for start in range(0, count, RANKED):
-            key = least_with(keys, start, count, k)
-            limit = key if key < limit else limit
-        return limit
     low, high = NEVER, 0
     for start in range(0, count, LANES):
         small, large = least(at(keys, start)), greatest(at(keys, start), limit)

@@ -10,7 +10,7 @@ from knnlab.arrays import Array
 from knnlab.errors import PluginError
 from knnlab.plugins.plugin import Step
 from knnlab.search.machine.jit import inline, routine
-from knnlab.search.machine.lanes import LANES, RANKED, aligned, at, rank
+from knnlab.search.machine.lanes import LANES, RANKED, aligned, at, lowest_bit, rank, within
 from knnlab.search.machine.loops import Source, call_loop
 from knnlab.search.machine.table import Table
 from knnlab.search.machine.threads import interruptible
@@ -73,7 +73,7 @@ class Request:
     def _call(self, kernel: Any, arguments: tuple[Any, ...]) -> Any:
         width, trace = self.reference.shape[1], np.zeros(3, np.int64)
         widened = (LANES + 1) * width if self.distance.plugin.block else width
-        _scratch.reserve(max(1024, 2 * self.k) + RANKED, widened)
+        _scratch.reserve(max(1024, 2 * self.k) + LANES, widened)
         source = Source(*self.reference.addresses(), width, _scratch.address)
         try:
             return kernel(TopK(source, *self._shared, *_scratch.for_sorting, trace), *arguments)
@@ -117,7 +117,7 @@ def measure(top: TopK, query: int, rows: Any, count: int, out: Any) -> None:
 @routine
 def consider(top: TopK, query: int, candidates: Any, count: int) -> None:
     """Measure `count` rows that the query has not met, and keep its k nearest."""
-    k, room = top.distances.shape[1], top.new_rows.shape[1] - RANKED
+    k, room = top.distances.shape[1], top.new_rows.shape[1] - LANES
     distances, rows = at(top.distances, query), at(top.rows, query)
     new_distances, new_rows = at(top.new_distances, 0), at(top.new_rows, 0)
     spare_distances, spare_rows = at(top.new_distances, 1), at(top.new_rows, 1)
@@ -127,11 +127,16 @@ def consider(top: TopK, query: int, candidates: Any, count: int) -> None:
         top.trace[MEASURED] += taken
         worst, worst_row = (distances[k - 1], rows[k - 1]) if held == k else (np.inf, 2**62)
         new = 0
-        for i in range(taken):
-            distance, row = spare_distances[i], candidates[i]
-            if distance < worst or (distance == worst and row < worst_row):
-                spare_distances[new], spare_rows[new] = distance, row
-                new += 1
+        for first in range(0, taken, LANES):
+            near = within(at(spare_distances, first), worst) if held == k else -1
+            if taken - first < LANES:
+                near &= (1 << taken - first) - 1
+            while near:
+                i, near = first + lowest_bit(near), near & (near - 1)
+                distance, row = spare_distances[i], candidates[i]
+                if distance < worst or (distance == worst and row < worst_row):
+                    spare_distances[new], spare_rows[new] = distance, row
+                    new += 1
         if new == 1 and k == 1:  # the commonest case of all needs no sorting
             distances[0], rows[0], top.held[query] = spare_distances[0], spare_rows[0], 1
         elif new:

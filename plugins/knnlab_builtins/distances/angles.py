@@ -10,9 +10,7 @@ from knnlab_builtins.distances.norms import HUGE, TINY
 
 def cosine(a: Array, b: Array) -> float:
     """1 - cos(angle between the rows). A row of zeros is at 1 from every row."""
-    ab = column_sum(_product, a, b)
-    aa = column_sum(_product, a, a)
-    bb = column_sum(_product, b, b)
+    ab, aa, bb = column_sum(_three_products, a, b)
     if not (TINY < aa < HUGE and TINY < bb < HUGE):
         ab, aa, bb = _products(a, b, _unit_scale(a), _unit_scale(b), False)
     return _one_minus_cosine(ab, aa, bb)
@@ -29,6 +27,10 @@ def correlation(a: Array, b: Array) -> float:
 @compiled
 def _product(x: float, y: float) -> float:
     return x * y
+
+
+def _three_products(x: float, y: float) -> tuple[float, float, float]:
+    return x * y, x * x, y * y
 
 
 def _one_minus_cosine(ab: float, aa: float, bb: float) -> float:
