@@ -1,5 +1,7 @@
 """A small project to track, ways to read its store, and real servers on loopback."""
 
+import errno
+import http.client
 import json
 import multiprocessing
 import os
@@ -10,7 +12,8 @@ import sys
 import time
 import traceback
 import urllib.request
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
+from http.server import BaseHTTPRequestHandler
 from importlib import metadata
 from pathlib import Path
 from urllib.parse import parse_qs
@@ -144,12 +147,13 @@ def run_until(folder, event, number, sign=signal.SIGKILL):
     def count(*details):
         seen.append(event)
         if len(seen) == number:
-            os.kill(os.getpid(), sign)
+            signal.raise_signal(sign)
 
     def count_writes(connection, cursor, statement, *details):
         if statement.lstrip().startswith(event):
             count()
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     sqlalchemy.event.listen(sqlalchemy.Engine, "after_cursor_execute", count_writes)
     os.chdir(folder)
     knnlab.run("exp.yaml")
@@ -175,7 +179,8 @@ def run_limited(folder, limit):
         resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
 
     os.chdir(folder)
-    knnlab.run("exp.yaml", track=False)  # whatever is compiled gets cached first
+    sys.dont_write_bytecode = True  # Python would keep a truncated file, and fail on it later
+    knnlab.run("exp.yaml", track=False, output="out")  # whatever is compiled gets cached first
     Path("said.txt").write_text(knnlab.run("exp.yaml", on_progress=fill).undelivered)
 
 
@@ -192,9 +197,29 @@ def open_unprivileged(folder, answer):
             file.write(str(error))
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+@contextmanager
+def reserved_port():
+    """A port that refuses connections until a server listens on it, and that no one else is given.
+
+    Only Linux lets a server share a port with the socket that holds it.
+    """
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        port = holder.getsockname()[1]
+        if sys.platform != "linux":
+            holder.close()
+        yield port
+
+
+def eventually(check):
+    """Call `check` until its assertions hold, for what another process does in its own time."""
+    deadline = time.monotonic() + 120
+    while time.monotonic() < deadline:
+        with suppress(AssertionError):
+            return check()
+        time.sleep(0.05)
+    return check()
 
 
 def request(url, body=None):
@@ -208,7 +233,8 @@ class Server:
     """`python -m ARGUMENTS --port N`. PATH holds only Python's folder, so no Docker is called."""
 
     def __init__(self, folder, *arguments, **environment):
-        self.folder, self.port = folder, free_port()
+        self._held = ExitStack()
+        self.folder, self.port = folder, self._held.enter_context(reserved_port())
         self.url = f"http://127.0.0.1:{self.port}"
         self.command = [sys.executable, "-m", *map(str, arguments), "--port", str(self.port)]
         self.environment = os.environ | {"PATH": str(Path(sys.executable).parent)} | environment
@@ -219,7 +245,8 @@ class Server:
         return self
 
     def __exit__(self, *error):
-        self.stop()
+        with self._held:
+            self.stop()
 
     def start(self):
         with self.log.open("ab") as log:
@@ -243,6 +270,11 @@ class Server:
         with suppress(ProcessLookupError):
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
+        eventually(self._refuses)  # its workers die a little later
+
+    def _refuses(self):
+        with socket.socket() as probe:
+            assert probe.connect_ex(("127.0.0.1", self.port)) == errno.ECONNREFUSED
 
 
 def mlflow_server(folder, command="server", *options):
@@ -254,3 +286,28 @@ def mlflow_server(folder, command="server", *options):
         MLFLOW_DISABLE_TELEMETRY="true",
         MLFLOW_MODEL_CATALOG_URI="",
     )
+
+
+class Forward(BaseHTTPRequestHandler):
+    """Pass a request on, unless the proxy's `rule(method, path)` gives a status to answer with."""
+
+    def forward(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        status, answer = self.server.rule(self.command, self.path), b"<html>No.</html>"
+        if self.path == "/version" and self.server.version:
+            status, answer = 200, self.server.version.encode()
+        if not status:
+            upstream = http.client.HTTPConnection("127.0.0.1", self.server.upstream)
+            upstream.request(self.command, self.path, body, dict(self.headers))
+            with upstream.getresponse() as response:
+                status, answer = response.status, response.read()
+            upstream.close()
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(answer)))
+        self.end_headers()
+        self.wfile.write(answer)
+
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = forward
+
+    def log_message(self, *details):
+        pass

@@ -33,8 +33,7 @@ def server():
     if not found:
         pytest.skip("PostgreSQL is not installed")
     user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
-    port = rig.free_port()
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, rig.reserved_port() as port:
 
         def call(program, *arguments):
             command = [Path(found).resolve().with_name(program), "-D", "data", *arguments]

@@ -1,64 +1,16 @@
 """A real MLflow server, behind a proxy that makes it old, busy, slow or read-only."""
 
-import http.client
-import os
-import shutil
-import threading
 import time
 import uuid
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import mlflow
 import pytest
-from tracking import rig
+import requests
 from tracking.rig import SMALL, assert_whole, client, project, refusal
 
 import knnlab
 from knnlab import UserError
 from knnlab.tracking import store
-
-
-class Forward(BaseHTTPRequestHandler):
-    """Pass a request on, unless the proxy's `rule(method, path)` gives a status to answer with."""
-
-    def forward(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        status, answer = self.server.rule(self.command, self.path), b"<html>No.</html>"
-        if self.path == "/version" and self.server.version:
-            status, answer = 200, self.server.version.encode()
-        if not status:
-            upstream = http.client.HTTPConnection("127.0.0.1", self.server.upstream)
-            upstream.request(self.command, self.path, body, dict(self.headers))
-            with upstream.getresponse() as response:
-                status, answer = response.status, response.read()
-            upstream.close()
-        self.send_response(status)
-        self.send_header("Content-Length", str(len(answer)))
-        self.end_headers()
-        self.wfile.write(answer)
-
-    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = forward
-
-    def log_message(self, *details):
-        pass
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory, empty_store):
-    folder = tmp_path_factory.mktemp("server")
-    shutil.copy(empty_store, folder)
-    with rig.mlflow_server(folder) as server:
-        yield server
-
-
-@pytest.fixture
-def proxy(server):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Forward) as proxy:
-        proxy.upstream, proxy.url = server.port, f"http://127.0.0.1:{proxy.server_port}"
-        proxy.rule, proxy.version = lambda method, path: None, None
-        threading.Thread(target=proxy.serve_forever, args=[0.05], daemon=True).start()
-        yield proxy
-        proxy.shutdown()
 
 
 @pytest.fixture
@@ -100,18 +52,19 @@ def test_two_seconds_of_429s_lose_nothing(proxy, spec, start):
     assert_whole(result, proxy.url)
 
 
-def test_only_the_first_answer_must_be_quick(proxy, spec, monkeypatch):
-    monkeypatch.setattr(store, "PATIENCE", 2)
-    patience = {}
+def test_only_the_first_answer_must_be_quick(server, spec, monkeypatch):
+    waits, send = [], requests.Session.send
 
-    def rule(method, path):  # the proxy shares the client's process, and so sees its settings
-        patience[method] = int(os.environ.get("MLFLOW_HTTP_REQUEST_TIMEOUT", 120))
-        if method == "PUT" and "MLmodel" in path:
-            time.sleep(2.5)
+    def watched(session, request, **options):
+        waits.append((request.method, options["timeout"]))
+        return send(session, request, **options)
 
-    proxy.rule = rule
-    assert knnlab.run(spec, tracking_uri=proxy.url).undelivered is None
-    assert patience["PUT"] > 35
+    monkeypatch.setattr(requests.Session, "send", watched)
+    assert knnlab.run(spec, tracking_uri=server.url).undelivered is None
+    assert waits[0][1] == store.PATIENCE
+    uploads = [seconds for method, seconds in waits if method == "PUT"]
+    assert uploads
+    assert all(seconds is None or seconds >= 120 for seconds in uploads)
 
 
 def test_a_registry_apart_from_the_tracking_store(here, server, spec, monkeypatch):

@@ -49,20 +49,18 @@ def test_a_resumed_study_reuses_its_tables_runs(spec):
     assert [len(rig.shown_by(view)) for view in rig.views().values()] == [4, 4]
 
 
-def test_a_study_outlasts_its_server_and_is_delivered_on_resuming(spec, here):
-    with rig.mlflow_server(here) as server:
-        stopped = []
+def test_a_study_outlasts_its_server_and_is_delivered_on_resuming(spec, proxy, monkeypatch):
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
 
-        def stop_once(done, total):
-            if not stopped:
-                stopped.append(server.stop())
+    def go_down(done, total):
+        proxy.rule = lambda method, path: 503
 
-        broken = knnlab.run(spec, tracking_uri=server.url, on_progress=stop_once)
-        assert len(broken.tables) == 2
-        assert "--resume" in broken.undelivered
-        server.start()
-        study = knnlab.run(spec, tracking_uri=server.url, resume=True)
-        assert (study.ranks, study.undelivered) == (broken.ranks, None)
-        [view] = rig.views(server.url).values()
-        assert len(rig.shown_by(view, server.url)) == 4
-        assert all(result.model_uri for result in study.tables.values())
+    broken = knnlab.run(spec, tracking_uri=proxy.url, on_progress=go_down)
+    assert len(broken.tables) == 2
+    assert "--resume" in broken.undelivered
+    proxy.rule = lambda method, path: None
+    study = knnlab.run(spec, tracking_uri=proxy.url, resume=True)
+    assert (study.ranks, study.undelivered) == (broken.ranks, None)
+    [view] = rig.views(proxy.url).values()
+    assert len(rig.shown_by(view, proxy.url)) == 4
+    assert all(result.model_uri for result in study.tables.values())

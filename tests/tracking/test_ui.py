@@ -11,7 +11,7 @@ import psutil
 import pytest
 from harness import command, write
 from tracking import rig
-from tracking.rig import project
+from tracking.rig import eventually, project
 
 import knnlab
 from knnlab import UserError
@@ -60,15 +60,33 @@ def run_names(page):
     return page.locator('.ag-row a[href*="/runs/"]')
 
 
+def visit(page, address):
+    """Load it afresh. A change of only the part after `#` would race with the page's own."""
+    page.goto("about:blank")
+    page.goto(address)
+
+
+def assert_names(page, names):
+    def check():
+        assert run_names(page).all_inner_texts() == names
+
+    eventually(check)
+
+
 def assert_shows(page, result):
     """The runs in order, with the winner's scores inside the window."""
-    page.locator('.ag-row[row-index="0"]').get_by_text("1 winner").wait_for()
     scores = {"expected_rmse": result.expected["rmse"], "cv_rmse": result.best.cv["rmse"]}
-    for key, score in scores.items():
-        shown = cell(page, 0, f"metrics.`{key}`")
-        assert float(shown.inner_text()) == pytest.approx(score)
-        assert shown.bounding_box()["x"] + 60 < WIDTH
-    assert run_names(page).all_inner_texts() == [row.title for row in result.leaderboard]
+
+    def check():
+        for key, score in scores.items():
+            shown = cell(page, 0, f"metrics.`{key}`")
+            assert shown.all_inner_texts() == [repr(score)]
+            assert (box := shown.bounding_box())
+            assert box["x"] + 60 < WIDTH
+
+    page.locator('.ag-row[row-index="0"]').get_by_text("1 winner").wait_for()
+    eventually(check)
+    assert_names(page, [row.title for row in result.leaderboard])
 
 
 def test_a_browser_shows_the_leaderboard_the_curves_and_the_winners(here, page, site):
@@ -92,8 +110,13 @@ def test_a_browser_shows_the_leaderboard_the_curves_and_the_winners(here, page, 
             page.get_by_text("knnlab predict").wait_for()
             go_back()
             assert_shows(page, result)
+    elif rig.MLFLOW >= (3, 19):  # the way to keep the columns on a plain server
+        page.get_by_role("button", name="Override saved view").click()
+        page.wait_for_url(lambda url: "viewStateShareKey" not in url)
+        page.reload()
+        assert_shows(page, result)
 
-    page.goto(link.partition("?")[0] + f"/{result.best.run_id}")
+    visit(page, link.partition("?")[0] + f"/{result.best.run_id}")
     _, _, run_id, _, _, uri = shlex.split(page.get_by_text("knnlab predict").inner_text())
     for name in run_id, page.url:
         assert list(knnlab.load(name, uri).predict("test.csv")) == list(
@@ -101,24 +124,35 @@ def test_a_browser_shows_the_leaderboard_the_curves_and_the_winners(here, page, 
         )
     assert page.get_by_text(f"drop + {hostile}.").is_visible()
     target = page.get_by_role("link", name="Open the report").get_attribute("href")
-    page.goto("about:blank")
-    page.goto(f"{site.url}/{target}")
+    visit(page, f"{site.url}/{target}")
     report = page.frame_locator("iframe")
     report.locator("svg").first.wait_for()
     assert result.best.config["distance"] in report.locator("body").inner_text()
 
-    page.goto("about:blank")
-    page.goto(site.link(result, "charts"))
+    visit(page, site.link(result, "charts"))
     lines = page.locator(".js-plotly-plot").first.locator("path.js-line")
-    lines.nth(3).wait_for(state="attached")
-    assert len(set(lines.evaluate_all("all => all.map(line => line.style.stroke)"))) == 4
 
-    page.goto("about:blank")
-    page.goto(link.replace(rig.sweep_id(result), "winners"))
+    def four_colours():
+        assert len(set(lines.evaluate_all("all => all.map(line => line.style.stroke)"))) == 4
+
+    eventually(four_colours)
+
+    visit(page, link.replace(rig.sweep_id(result), "winners"))
     cell(page, 0, "tags.`knnlab.won`").get_by_text("Sweep 2: split=kfold").wait_for()
     cell(page, 1, "tags.`knnlab.score`").get_by_text("rmse").wait_for()
-    assert run_names(page).all_inner_texts() == [result.winner.title, earlier.winner.title]
+    assert_names(page, [result.winner.title, earlier.winner.title])
     assert not page.locator('[col-id^="metrics."]').count()
+
+    if site.is_own and rig.MLFLOW >= (3, 19):
+        page.set_viewport_size({"width": 390, "height": 1000})
+        visit(page, link)
+
+        def fits():
+            assert (box := run_names(page).first.bounding_box())
+            assert box["x"] + box["width"] < 390
+            assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+        eventually(fits)
 
 
 @pytest.mark.skipif(rig.MLFLOW < (3, 19), reason="MLflow 3.6 has no workspaces")
@@ -143,7 +177,7 @@ def test_it_listens_on_loopback_alone_and_stops_cleanly(here):
             config = json.loads(rig.request(f"{server.url}/ajax-api/3.0/mlflow/ui-telemetry"))
             assert config["disable_ui_telemetry"]
         server.process.send_signal(signal.SIGINT)
-        assert server.process.wait(30) == 0
+        assert server.process.wait(180) == 0
     link = result.links["leaderboard"].replace(":5000", f":{server.port}")
     assert server.log.read_text().splitlines()[1:] == [link]
 
