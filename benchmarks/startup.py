@@ -1,10 +1,10 @@
 """Time what tracking adds to whole processes.
 
-    python benchmarks/startup.py [warm] [new] [wide] [first] [predict] [vectors]
+    python benchmarks/startup.py [warm] [new] [wide] [first] [predict]
 
 For the first three, the peer only imports MLflow and logs the same runs' metrics, params and tags,
 one batch each. It logs no model, report or other file. For `predict`, the peer is a script that
-unpickles a scikit-learn pipeline. `vectors` compares a tracked run with an untracked one.
+unpickles a scikit-learn pipeline.
 """
 
 import json
@@ -49,16 +49,6 @@ rows = pandas.read_csv("table.csv")
 with open("peer.pickle", "rb") as file:
     rows["prediction"] = pickle.load(file).predict(rows.drop(columns="y"))
 rows.to_csv("peer.csv", index=False)
-"""
-VECTORS = """
-data:
-  path: {embedding: x.npy, label: y.npy}
-  test: {embedding: x_test.npy, label: y_test.npy}
-  target: label
-  task: classification
-distance: cosine
-split: none
-k: [1, 10, 20, 100, 200]
 """
 KNNLAB = ["-m", "knnlab", "run", "spec.yaml"]
 
@@ -142,25 +132,6 @@ def predicting():
     return f"knnlab {ours:.2f} s, scikit-learn {peer:.2f} s", ours / peer
 
 
-def vectors():
-    """300,000 rows of 384 numbers in 77 classes, and 5,000 test rows."""
-    import numpy as np
-
-    random = np.random.default_rng(0)
-    centres = random.standard_normal((77, 384), np.float32)
-    with TemporaryDirectory() as name:
-        folder = Path(name)
-        for suffix, rows in ("", 300_000), ("_test", 5000):
-            labels = random.integers(77, size=rows)
-            np.save(folder / f"y{suffix}.npy", labels)
-            noise = random.standard_normal((rows, 384), np.float32)
-            np.save(folder / f"x{suffix}.npy", centres[labels] + noise)
-        (folder / "spec.yaml").write_text(VECTORS)
-        tracked, untracked = alternating(folder, 2, KNNLAB, [*KNNLAB, "--no-track"])
-    text = f"tracked {tracked:.2f} s, untracked {untracked:.2f} s, {tracked - untracked:.2f} s more"
-    return text, tracked / untracked
-
-
 def alternating(folder, rounds, *commands):
     """The best time of each command."""
     times = [[seconds(command, folder) for command in commands] for _ in range(rounds)]
@@ -173,7 +144,6 @@ CASES = {  # name -> (measurement, the highest ratio allowed)
     "wide": (lambda: against_peer(f"{SPEC}encode: {{numeric: [{ENCODERS}]}}", False, 1), None),
     "first": (first_run, 5),
     "predict": (predicting, 1),
-    "vectors": (vectors, None),
 }
 
 if __name__ == "__main__":
