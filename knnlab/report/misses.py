@@ -76,11 +76,11 @@ class Misses:
                 *(Cell(text, style) for text in (actual, *self._targets(near.targets, amount))),
             ],
         ]
-        if miss.adjustments:
-            columns += self._adjustment_columns(miss, near, amount, int(predicted[0]))
         if not np.isnan(miss.weights).all():
             columns.append(numbers("weight", "", *map(_weight, miss.weights)))
         columns.append(numbers("distance", "", *map(distance, miss.distances)))
+        if miss.adjustments:
+            columns += self._adjustment_columns(miss, near, amount, int(predicted[0]))
         for ours, theirs in zip(own.features, near.features, strict=True):
             cells = _cells(ours) + _cells(theirs)
             heading = self._names[theirs.name]._replace(style=cells[0].style)
@@ -101,8 +101,8 @@ class Misses:
         texts = [self._adjustments(names, row, amount) for row in changes]
         adjusted = self._targets(near.targets + changes.sum(axis=1), amount)
         return [
-            [Cell(text, "prose") for text in ("adjustments", "", *texts)],
             numbers("adjusted", "", *adjusted),
+            [Cell(text, "prose") for text in ("adjustments", "", *texts)],
         ]
 
     def _adjustments(self, names: list[str], changes: Array, show: Callable[[float], str]) -> str:

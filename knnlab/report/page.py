@@ -6,7 +6,7 @@ from knnlab.report.importance import importance_table
 from knnlab.report.leaderboard import choices, leaderboard
 from knnlab.report.misses import Misses
 from knnlab.report.names import short_names
-from knnlab.report.privacy import HIDDEN, error_without_cells, notices_without_cells
+from knnlab.report.privacy import HIDDEN, shareable_error, shareable_notices
 from knnlab.report.probabilities import probability_charts
 from knnlab.report.regression import against_actual, error_histogram
 from knnlab.report.templates import fill
@@ -20,14 +20,12 @@ def render(result: Result) -> str:
     """The report, as HTML that needs no script and no other file."""
     plan, held, wording = result.plan, result.held_out, Wording(result)
     inspection = inspect_winner(result)
-    is_regression, shows_cells = result.task == "regression", plan.spec.report.rows
-    notices = result.notices if shows_cells else notices_without_cells(plan, result.notices)
+    is_regression, notices = result.task == "regression", shareable_notices(plan, result.notices)
     return fill(
         "page.html",
         name=plan.spec.name,
         plan=plan,
         positive=short_names(held.data.labels).get(plan.positive or ""),
-        shows_cells=shows_cells,
         inspection=inspection,
         held_rows=len(held.data),
         wrong_rows=int((held.predicted != held.data.targets).sum()),
@@ -48,10 +46,8 @@ def render(result: Result) -> str:
 
 def _failures(result: Result, wording: Wording) -> dict[str, list[str]]:
     """Each error, with the names of the configurations and learners that it stopped."""
-    plan = result.plan
     failed = [(wording.titles[r.index], r.error) for r in result.failures]
     by_error: dict[str, list[str]] = {}
     for title, error in [*failed, *result.failed_learners.items()]:
-        text = str(error) if plan.spec.report.rows else error_without_cells(str(error))
-        by_error.setdefault(text, []).append(title)
+        by_error.setdefault(shareable_error(result.plan, str(error)), []).append(title)
     return by_error

@@ -1,4 +1,4 @@
-"""Take the table's cells out of notices and errors, so that the page can be shared."""
+"""Take the table's cells out of notices and errors, unless the spec asks for its rows."""
 
 import re
 
@@ -18,8 +18,10 @@ _SEVERAL = re.compile(rf"{re.escape(HIDDEN)}(?:, {re.escape(HIDDEN)})+")
 _CRASH = re.compile(r"(?P<plugin>.*) failed:\n(?:\s.*\n)*(?P<exception>[\w.]+)")
 
 
-def notices_without_cells(plan: Plan, notices: list[str]) -> list[str]:
+def shareable_notices(plan: Plan, notices: list[str]) -> list[str]:
     """Hide every quoted text but the names of columns, classes and plugins, and words for gaps."""
+    if plan.spec.report.rows:
+        return notices
     names = {name for data in plan.tables for name in (*data.table.names, *data.labels)}
     names |= {step.plugin.name for config in plan.grid for step in config.steps}
     names |= {step.plugin.name for step in plan.scorers.values()}
@@ -32,8 +34,10 @@ def notices_without_cells(plan: Plan, notices: list[str]) -> list[str]:
     return [_SEVERAL.sub(HIDDEN, _CELL.sub(hide, text)) for text in notices]
 
 
-def error_without_cells(error: str) -> str:
+def shareable_error(plan: Plan, error: str) -> str:
     """A plugin's message may hold any value, so only who failed, and how, is kept."""
+    if plan.spec.report.rows:
+        return error
     if crash := _CRASH.match(error):
         return f"{crash['plugin']} failed with {crash['exception']}."
     return "A plugin refused its input, or returned what it may not."

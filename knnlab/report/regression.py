@@ -44,9 +44,10 @@ def error_histogram(held: HeldOut) -> Chart:
         outline = f"M{left + 0.1:.2f} 100V{100 - top:.2f}H{right - 0.1:.2f}V100z"
         bars.append(Mark("bar", outline, count(rows, "row")))
     show = figures(most or limit, digits=3)
+    bias = errors.mean()
     caption = (
         f"Half of the predictions are within {show(half)}, and 90% within {show(most)}. "
-        f"The mean error is {show(errors.mean())}."
+        f"On average they are {show(abs(bias))} too {'high' if bias > 0 else 'low'}."
     )
     if beyond := int(np.count_nonzero(sizes > limit)):
         caption += f" The end bars take in {count(beyond, 'larger error')}."

@@ -8,7 +8,7 @@ import yaml
 
 from knnlab.report.marks import Axis, Cell, Mark, Row, Table, figures, numbers
 from knnlab.report.names import WIDTH, short_names
-from knnlab.report.privacy import error_without_cells, notices_without_cells
+from knnlab.report.privacy import shareable_error, shareable_notices
 from knnlab.report.templates import fill
 from knnlab.study.result import Study
 from knnlab.study.verdict import ALPHA
@@ -34,7 +34,7 @@ class Diagram(NamedTuple):
 
 
 def render(study: Study) -> str:
-    short = _names(study, _NAME)
+    short, shorter = _names(study, _NAME), _names(study, WIDTH)
     spec = yaml.safe_dump(
         study.spec.settings(), sort_keys=False, default_flow_style=None, allow_unicode=True
     )
@@ -43,10 +43,10 @@ def render(study: Study) -> str:
         name=study.spec.name,
         study=study,
         friedman=None if study.friedman_p is None else _p(study.friedman_p),
-        diagram=_diagram(study, _names(study, WIDTH)) if len(short) > 1 else None,
+        diagram=_diagram(study, shorter) if len(short) > 1 else None,
         drawn=_DRAWN,
         ranks=_ranks(study, short),
-        scores=_scores(study, _names(study, WIDTH)),
+        scores=_scores(study, shorter),
         pairs=_pairs(study, short),
         notices=_notices(study),
         failures=_failures(study),
@@ -61,13 +61,11 @@ def _names(study: Study, most: int) -> list[str]:
 
 def _notices(study: Study) -> list[str]:
     """Each table's, such as that a column gives its target away."""
-    found = []
-    for table, result in study.tables.items():
-        own = result.notices
-        if not study.plan.spec.report.rows:
-            own = notices_without_cells(result.plan, own)
-        found += [f"{table}: {text}" for text in own]
-    return found
+    return [
+        f"{table}: {text}"
+        for table, result in study.tables.items()
+        for text in shareable_notices(result.plan, result.notices)
+    ]
 
 
 def _failures(study: Study) -> Table:
@@ -75,9 +73,9 @@ def _failures(study: Study) -> Table:
     for failure in study.failures[:_LISTED]:
         what, error = "the whole table, which is left out", failure.error
         if failure.config:
-            what = " ".join(failure.config.values())
-        if not study.plan.spec.report.rows:
-            error = error_without_cells(error) if failure.config else "See the terminal."
+            what, error = " ".join(failure.config.values()), shareable_error(study.plan, error)
+        elif not study.plan.spec.report.rows:
+            error = "See the terminal."
         cells = [Cell(failure.table, "name"), *numbers(str(failure.seed))]
         rows.append(Row([*cells, Cell(what, "name"), Cell(error, "prose")]))
     head = [Cell("Table"), *numbers("Seed"), Cell("What failed"), Cell("Error")]
@@ -135,7 +133,7 @@ def _scores(study: Study, short: list[str]) -> Table:
         rows.append(Row(cells))
     caption = f"{study.basis} The best on each table is marked."
     if len(study.spec.seeds) > 1:
-        caption += " Scores are means over the seeds, and ± is their standard deviation."
+        caption += " Scores are means over the seeds, ± their standard deviation."
     return Table([Cell("Table"), *numbers(*(short[place] for place in order))], rows, caption)
 
 

@@ -33,6 +33,7 @@ _PATH_COLUMNS = [  # where MLflow keeps absolute paths
     ("model_versions", "storage_location"),
 ]
 _VIEW = "mlflow.sharedViewState."  # and a key: the experiment's tag that holds a saved view
+_NAME = "attributes.`Run Name`"  # which a narrow window does not pin to the left
 _LONGEST_VIEW = 5000  # characters that such a tag holds
 _BLANK_STATE: dict[str, Any] = {  # which an older UI needs spelt out
     "startTime": "ALL",
@@ -164,7 +165,7 @@ def view_tag(key: str, view: View) -> tuple[str, str]:
         named = {
             "name": view.name,
             "createdAt": int(time.time() * 1000),
-            "state": _json(state | {"columnOrder": [*columns], "columnWidths": columns}),
+            "state": _json(state | {"columnOrder": [_NAME, *columns], "columnWidths": columns}),
         }
         if view.spec is not None:
             named["spec"] = view.spec

@@ -14,7 +14,7 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Metric
 
 from knnlab import __version__, shell
 from knnlab.model.recipe import Member
-from knnlab.report.privacy import error_without_cells
+from knnlab.report.privacy import shareable_error
 from knnlab.tracking import tags
 from knnlab.tracking.names import cut, has_marks, safe_keys
 from knnlab.tracking.sweeps import Sweep, run_settings
@@ -59,8 +59,8 @@ class Layout:
         """The run of one configuration."""
         plan, index = self.plan, result.index
         config, candidate = plan.grid[index], None
-        if result.error and not plan.spec.report.rows:
-            result = replace(result, error=error_without_cells(result.error))
+        if result.error:
+            result = replace(result, error=shareable_error(plan, result.error))
         alone: dict[str, Any] = {key: config.choices[key].written for key in plan.varying}
         if (at := chosen(plan, result)) is not None:
             alone["k"] = result.ks[at]

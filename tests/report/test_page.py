@@ -141,7 +141,8 @@ def test_predictions_are_drawn_against_actual_values(page, winner):
     errors = predicted - FRAME.y
     half, most = np.quantile(np.abs(errors), [0.5, 0.9], method="inverted_cdf")
     stated = figures(text(histogram.find("figcaption")))
-    assert stated[:4] == pytest.approx([half, 90, most, errors.mean()], abs=0.05)
+    assert stated[:4] == pytest.approx([half, 90, most, abs(errors.mean())], abs=0.05)
+    assert ("too high" in text(histogram.find("figcaption"))) == (errors.mean() > 0)
     assert sum(figures(hint.text)[0] for hint in histogram.iter("title")) == len(FRAME)
 
 
