@@ -21,6 +21,7 @@ from knnlab.data.target import (
     without_unused_levels,
 )
 from knnlab.errors import UserError, listing, suggest
+from knnlab.io.arrow import release_memory
 from knnlab.io.categories import read_ids
 from knnlab.io.column import Column, Kind
 from knnlab.io.infer import type_columns
@@ -63,6 +64,7 @@ def load_training(experiment: Experiment, source: Any = None, tested: bool = Fal
         positive = positive_class(target, spec.data.positive)
     schema = Schema.of(table, features, target, ids, split_by)
     table = table.without_cells()
+    release_memory()
     return Dataset(table, rows, features, target, classes, ids, positive, schema, split_by)
 
 

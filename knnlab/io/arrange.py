@@ -9,10 +9,13 @@ import numpy as np
 import pyarrow.compute as pc
 
 from knnlab.errors import UserError, count, listing
-from knnlab.io.cells import as_cells, is_plain, is_text
+from knnlab.io.arrow import string
+from knnlab.io.cells import as_cells, as_text, is_plain, is_text
+from knnlab.io.column import as_number
 from knnlab.io.frames import Grid
 from knnlab.io.header import Layout, has_header, row_of, texts, units_row
 from knnlab.io.limits import check_width
+from knnlab.io.numerals import unparsed
 from knnlab.io.summary import check_no_summary, without_summary
 from knnlab.io.table import Cells, Table, name_key
 from knnlab.notices import notice
@@ -114,23 +117,20 @@ def _header_rows(
 
 def _check_header_once(table: Table, header: list[Any]) -> None:
     """Files that were joined end to end repeat their header among the rows."""
-    if len(header) < 2 or not all(map(is_text, table.columns)):
+    header = list(map(str, header))
+    may_be_a_row = all(map(str.isdecimal, header))  # `0,1,2` may recur by chance
+    if len(header) < 2 or not len(table) or may_be_a_row or not all(map(is_text, table.columns)):
         return
-    index = next((i for i, name in enumerate(header) if name), 0)
-    repeats = pc.equal(table.columns[index], str(header[index]))
-    if not pc.any(repeats).as_py():
-        return
-    for row in np.flatnonzero(repeats.fill_null(False))[:100]:
-        if row_of(table.columns, row) == header and not _may_be_a_row(header):
+    words = [index for index, name in enumerate(header) if name and as_number(name) is None]
+    index = words[0] if words else len(header) - 1
+    cells = unparsed(table.columns[index]) if words else as_text(table.columns[index])
+    repeats = pc.indices_nonzero(pc.equal(cells, string(header[index])))
+    for row in repeats[:100].to_pylist():
+        if row_of(table.columns, row) == header:
             raise UserError(
                 f"{table.where(row)}: the header is repeated here. Remove this line or, if the "
                 "file has no header, set the loader option `header: false`."
             )
-
-
-def _may_be_a_row(header: list[Any]) -> bool:
-    """A header such as `0,1,2` may recur by chance."""
-    return all(str(name).isdecimal() for name in header)
 
 
 def _check_none_set_aside(table: Table, header_is_here: bool) -> None:
@@ -202,4 +202,4 @@ def _without_margins(
 def _is_empty(cells: Any) -> bool:
     if not is_text(cells):
         return getattr(cells, "null_count", 0) == len(cells)
-    return not any(texts(cells[:9])) and not any(texts(pc.unique(cells)))
+    return not any(texts(cells[:9])) and not any(texts(pc.unique(as_text(cells))))

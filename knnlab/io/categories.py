@@ -13,21 +13,24 @@ import pyarrow.compute as pc
 
 from knnlab.arrays import Array
 from knnlab.errors import count, listing
-from knnlab.io.blanks import ALWAYS, AMONG_NUMBERS, without_blanks
-from knnlab.io.cells import as_text, distinct, is_arrow, is_text, naming_column
+from knnlab.io.arrow import string
+from knnlab.io.blanks import ALWAYS, AMONG_NUMBERS
+from knnlab.io.cells import as_text, distinct, is_arrow, is_text, naming_column, without_blanks
 from knnlab.io.column import Column, as_number, sort_levels
 from knnlab.io.numbers import looks_numeric
+from knnlab.io.numerals import unparsed
 from knnlab.io.table import Table, name_key
 from knnlab.notices import notice
+
+Labels = tuple[list[str], Array]
 
 _DOUBTFUL = frozenset({"NA", "N/A", "n/a", "NaN", "nan", "NULL", "null"})
 
 
-def learn_levels(table: Table, index: int, column: Column) -> Column:
+def learn_levels(table: Table, index: int, column: Column, labels: Labels) -> Column:
     """`column` as a category, with the levels that its cells hold, as they are written."""
-    cells = table.columns[index]
-    written, rows = _written(cells)
-    if declared := _declared(cells):
+    written, rows = labels
+    if declared := _declared(table.columns[index]):
         column = replace(column, levels=declared, ordered=True)
     else:
         blanks = _blanks(table, column.name, written)
@@ -43,7 +46,7 @@ def learn_levels(table: Table, index: int, column: Column) -> Column:
 
 def match_levels(table: Table, index: int, known: Column) -> Column:
     """The cells as codes of a `known` column. Levels that it has not seen follow its own."""
-    written, rows = _written(table.columns[index])
+    written, rows = labels_of(table.columns[index])
     codes = _codes(tuple(known.levels))
     if new := {word for word in written if word and word not in codes}:
         new -= {*known.notation.missing, *_blanks(table, known.name, new)}
@@ -77,11 +80,8 @@ def _coded(words: list[str], codes: dict[str, int]) -> Array:
     return np.array([codes.get(word, -1) for word in words], np.int32)
 
 
-def _written(cells: Any) -> tuple[list[str], Array]:
+def labels_of(cells: Any) -> Labels:
     """The different labels of a column, and each row's index among them."""
-    if isinstance(cells, np.ndarray) and cells.ndim == 1 and cells.dtype.kind in "iu":
-        numbers, rows = np.unique(cells, return_inverse=True)  # Arrow would import pandas for this
-        return list(map(str, numbers.tolist())), rows
     written, rows = distinct(as_text(cells))
     # Differences that nobody can see: how an accent is stored, no-break spaces, padding with NULs.
     plain = (unicodedata.normalize("NFC", word).replace("\xa0", " ") for word in written)
@@ -98,7 +98,7 @@ def _declared(cells: Any) -> tuple[str, ...]:
     if not is_arrow(cells, pa.types.is_dictionary) or not cells.type.ordered:
         return ()
     parts = getattr(cells, "chunks", [cells])
-    return tuple({word: None for part in parts for word in _written(part.dictionary)[0] if word})
+    return tuple({word: None for part in parts for word in labels_of(part.dictionary)[0] if word})
 
 
 def _blanks(table: Table, name: str, words: Iterable[str]) -> list[str]:
@@ -120,10 +120,11 @@ def _among_numbers(table: Table, word: str) -> bool:
     """Whether some column of numbers holds `word`, which shows what this file means by it."""
 
     def shows(cells: Any) -> bool:
-        found = pc.equal(pc.utf8_trim_whitespace(cells), pa.scalar(word, cells.type))
+        cells = as_text(cells) if word.lower() == "nan" else unparsed(cells)  # NaN is parsed too
+        found = pc.equal(pc.utf8_trim_whitespace(cells), string(word))
         if not pc.any(found).as_py():
             return False
-        others = pc.unique(without_blanks(table, cells).drop_null())[:100].to_pylist()
+        others = pc.unique(without_blanks(cells).drop_null())[:100].to_pylist()
         return bool(others) and all(map(looks_numeric, others))
 
     means_missing = table.inferred.means_missing

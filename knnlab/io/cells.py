@@ -1,6 +1,6 @@
 """The untyped cells of one column: how they are held, and a view of them as text."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import compress
 from numbers import Real
@@ -12,6 +12,9 @@ import pyarrow.compute as pc
 
 from knnlab.arrays import Array
 from knnlab.errors import UserError
+from knnlab.io.arrow import from_numpy, strings, to_numpy
+from knnlab.io.blanks import AMONG_NUMBERS
+from knnlab.io.numerals import Numerals
 
 _FEW = 64  # up to this many rows, Python is quicker than setting up a library's call
 
@@ -60,7 +63,7 @@ def as_cells(values: Any) -> Any:
         values = values[:, 0]
     if isinstance(values, np.ndarray) and is_plain(values.dtype) and not hasattr(values, "mask"):
         return np.asarray(values)
-    if not isinstance(values, pa.Array | pa.ChunkedArray):
+    if not isinstance(values, pa.Array | pa.ChunkedArray | Numerals):
         values = _to_arrow(values)
     kind = values.type
     if pa.types.is_dictionary(kind) and pa.types.is_string_view(kind.value_type):
@@ -103,16 +106,16 @@ def _is_faithful(array: Any, values: Any) -> bool:
 def as_arrow(cells: Any) -> Any:
     """Any column as an Arrow array that other programs can read."""
     if not isinstance(cells, np.ndarray):
-        return as_text(cells) if is_period(cells.type) else cells
+        return as_text(cells) if is_text(cells) or is_period(cells.type) else cells
     if cells.ndim == 2:
         return pa.FixedSizeListArray.from_arrays(as_arrow(np.ravel(cells)), cells.shape[1])
-    return pa.array(cells, from_pandas=True)  # NaN is a missing value
+    return from_numpy(cells)
 
 
 def as_text(cells: Any) -> Any:
     """Any column as Arrow text, with nulls for its missing values."""
     if is_text(cells):
-        return cells
+        return cells.text() if isinstance(cells, Numerals) else cells
     if isinstance(cells, np.ndarray):
         cells = as_arrow(cells)
     if is_period(cells.type):
@@ -130,6 +133,13 @@ def as_text(cells: Any) -> Any:
         raise NotCells(cells.type) from None
 
 
+def without_blanks(text: Any, also: Iterable[str] = ()) -> Any:
+    """A column of numbers or dates, trimmed, with nulls for its missing values."""
+    text = pc.utf8_trim_whitespace(text)
+    words = pc.ascii_lower(strings([*AMONG_NUMBERS, *also]))
+    return pc.if_else(pc.is_in(pc.ascii_lower(text), words), pa.NA, text)
+
+
 def distinct(text: Any) -> tuple[list[str], Array]:
     """The different values of a text column, trimmed, and each row's index among them."""
     if len(text) <= _FEW:
@@ -140,4 +150,4 @@ def distinct(text: Any) -> tuple[list[str], Array]:
     if isinstance(encoded, pa.ChunkedArray):
         encoded = encoded.combine_chunks()
     values = encoded.dictionary.to_pylist()
-    return [(value or "").strip() for value in values], np.asarray(encoded.indices)
+    return [(value or "").strip() for value in values], to_numpy(encoded.indices)

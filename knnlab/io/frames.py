@@ -30,6 +30,8 @@ def unpack(source: Any) -> Grid:
     """The columns of a frame, an array, a dict or a list of rows. TypeError if it is no table."""
     if isinstance(source, np.ndarray):
         return _from_array(source)
+    if isinstance(source, Grid):
+        return source
     if hasattr(source, "iloc") and source.ndim == 2:
         return _from_pandas(source)
     if isinstance(source, Mapping):

@@ -13,12 +13,15 @@ import pyarrow.compute as pc
 
 from knnlab.arrays import Array
 from knnlab.errors import UserError, count, listing
-from knnlab.io.blanks import AMONG_NUMBERS, without_blanks
-from knnlab.io.categories import learn_levels, loose_key, match_levels, read_texts
-from knnlab.io.cells import as_text, distinct, is_text, naming_column
+from knnlab.io.arrow import from_numpy, string
+from knnlab.io.blanks import AMONG_NUMBERS
+from knnlab.io.categories import labels_of, learn_levels, loose_key, match_levels, read_texts
+from knnlab.io.cells import as_text, distinct, is_text, naming_column, without_blanks
 from knnlab.io.column import Column, Kind, Notation, as_number, has_fraction
 from knnlab.io.dates import holds_dates, is_season, looks_dated, read_dates
-from knnlab.io.numbers import MONEY, holds_numbers, looks_numeric, read_numbers
+from knnlab.io.header import texts
+from knnlab.io.numbers import MONEY, holds_numbers, read_numbers
+from knnlab.io.numerals import Numerals
 from knnlab.io.table import Table
 from knnlab.io.vectors import holds_vectors, read_vectors
 from knnlab.notices import collecting, notice
@@ -28,7 +31,7 @@ _READERS = {"number": read_numbers, "date": read_dates}
 _FAILURE = re.compile(r"#[A-Z][A-Z/0]+[!?]|#{3,}|Err:\d+|(?i:[-+]?(inf|infinity|∞))")
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 # A digit that follows no letter, or only a currency or a month: all numbers and dates have one.
-_COULD_BE_VALUE = rf"(?:^\s*(?:{MONEY})?\PL*|(?i:{_MONTHS}).*)\p{{Nd}}"
+_COULD_BE_VALUE = re.compile(rf"^\s*(?:{MONEY})?[\W_]*\d|(?i:{_MONTHS})\D{{0,12}}\d")
 _ERRORS_SHOWN = 5
 _FEW_LEVELS = 10
 _FEW_SHAPES = 8
@@ -89,7 +92,10 @@ def _typed(table: Table, name: str, stated: Kind | None) -> Column:
         return read_vectors(table, index, name)
     notation = Notation(tuple(table.options.missing or ()))
     untyped = Column(name, "category", None, notation=notation)
-    for kind in _candidates(table, cells, stated):
+    labels = labels_of(cells) if not stated and starts_with_words(cells) else None
+    for kind in (
+        () if labels and _only_words(table, labels[0]) else _candidates(table, cells, stated)
+    ):
         column, odd = _READERS[kind](table, index, untyped)
         if odd is None:
             if stated or kind == "date" or not _are_codes(table, cells, column):
@@ -98,7 +104,7 @@ def _typed(table: Table, name: str, stated: Kind | None) -> Column:
             raise _odd_cell(table, index, kind, odd)
         else:
             _check_mixture(table, index, kind, column, odd)
-    column = learn_levels(table, index, untyped)
+    column = learn_levels(table, index, untyped, labels or labels_of(cells))
     if not column.ordered:
         _notice_twins(table, column)
     return column
@@ -112,23 +118,29 @@ def _candidates(table: Table, cells: Any, stated: Kind | None) -> Iterator[Kind]
         yield "number"
     elif holds_dates(cells):
         yield "date"
-    elif is_text(cells) and not _only_words(table, cells):
+    elif is_text(cells):
         yield "number"
-        written = without_blanks(table, pc.unique(cells)).drop_null()
-        some = written.take(np.arange(0, len(written), len(written) // 50 + 1)).to_pylist()
+        written = without_blanks(pc.unique(as_text(cells)), table.options.missing or ()).drop_null()
+        some = texts(written.take(from_numpy(np.arange(0, len(written), len(written) // 50 + 1))))
         if 2 * sum(map(looks_dated, some)) >= len(some) and not all(map(is_season, some)):
             yield "date"
 
 
-def _only_words(table: Table, cells: Any) -> bool:
+def starts_with_words(cells: Any) -> bool:
+    """Whether the first hundred cells are text that could be no number or date."""
+    if not is_text(cells) or isinstance(cells, Numerals):
+        return False
+    return not any(map(_COULD_BE_VALUE.search, texts(pc.unique(cells[:100]))))
+
+
+def _only_words(table: Table, labels: list[str]) -> bool:
     """A quick way past the readers, for text that has something in it but no number or date."""
-    if looks_numeric(cells[0].as_py() or ""):  # Arrow takes long to compile the pattern below
-        return False
-    if pc.any(pc.match_substring_regex(cells[:100], _COULD_BE_VALUE)).as_py():
-        return False
-    usual = AMONG_NUMBERS if table.options.missing is None else ()
-    words = without_blanks(table, pc.unique(cells), usual=usual)
-    return pc.any(pc.match_substring_regex(words, _COULD_BE_VALUE)).as_py() is False
+    if table.options.missing is None:
+        words = [label for label in labels if label.lower() not in AMONG_NUMBERS]
+    else:
+        blanks = {"", *map(str.lower, table.options.missing)}
+        words = [label for label in labels if label.lower() not in blanks]
+    return bool(words) and not any(map(_COULD_BE_VALUE.search, words))
 
 
 def _are_codes(table: Table, cells: Any, column: Column) -> bool:
@@ -147,17 +159,17 @@ def _are_codes(table: Table, cells: Any, column: Column) -> bool:
 def _leading_zeros(cells: Any) -> str | None:
     if not is_text(cells):
         return None
-    trimmed = pc.ascii_ltrim_whitespace(cells)
-    codes = pc.unique(trimmed.filter(pc.starts_with(trimmed, "0")))
-    codes = codes.filter(pc.match_substring_regex(codes, r"^0\d+\s*$"))
-    return f"codes with leading zeros, such as {pc.min(codes).as_py()!r}" if len(codes) else None
+    text = as_text(cells)
+    early = pc.unique(text.filter(pc.less(text, string("1"))))  # a zero or padding comes first
+    codes = [code for code in texts(early) if re.fullmatch(r"0[0-9]+", code)]
+    return f"codes with leading zeros, such as {min(codes)!r}" if codes else None
 
 
 def _lost_digits(cells: Any, values: Array) -> str | None:
-    long = np.abs(values) >= 2**53  # from here on, float64 skips whole numbers
+    long = (values >= 2**53) | (values <= -(2**53))  # from there on, float64 skips whole numbers
     if not long.any():
         return None
-    codes = set(distinct(as_text(cells).filter(long))[0])
+    codes = set(distinct(as_text(cells).filter(from_numpy(long)))[0])
     whole = all(code.lstrip("-").isdecimal() for code in codes)
     if not whole or len(codes) == len(np.unique(values[long])):
         return None
@@ -169,7 +181,7 @@ def _check_mixture(table: Table, index: int, kind: Kind, column: Column, odd: Ar
     good = column.values[np.isfinite(column.values)]
     if not len(good):
         return
-    words = set(distinct(table.columns[index].filter(odd))[0])
+    words = set(distinct(as_text(table.columns[index]).filter(from_numpy(odd)))[0])
     different, bad = len(np.unique(good)), int(odd.sum())
     precise = kind == "date" or has_fraction(good)
     many = different > _FEW_LEVELS

@@ -5,25 +5,22 @@ from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from types import GeneratorType
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from knnlab.errors import PluginError, UserError, listing, suggest
+from knnlab.errors import UserError, listing
 from knnlab.io.arrange import arrange, side_by_side, without_footer
 from knnlab.io.frames import Grid, unpack
 from knnlab.io.header import Layout
 from knnlab.io.limits import TooLarge, check_values
+from knnlab.io.parts import blaming, read_parts, read_whole
 from knnlab.io.table import IN_MEMORY, Cells, Table
 from knnlab.notices import notice
 from knnlab.plugins import options
 from knnlab.plugins.plugin import Plugin, Step
 from knnlab.plugins.registry import Registry
-
-# About what a value takes while it is read and typed, by what holds it.
-_BYTES_IN_ARROW, _BYTES_IN_LIST = 24, 100
 
 
 def load_table(
@@ -55,7 +52,7 @@ def load_parts(
     """A file's table in the parts that its loader yields, each with the first part's columns."""
     loader = loader or _usual_loader(path, registry)
     with _worded(path.name):
-        parts = _loaded(path, loader)
+        parts = read_parts(path, loader)
         first = table = _arranged(path, loader, next(parts), trained)
         for cells in parts:
             yield table
@@ -89,7 +86,7 @@ def _from_file(
     """With `array_name`, a file that holds one array is one column of that name."""
     loader = loader or _usual_loader(path, registry)
     with _worded(path.name):
-        cells = _joined(loader, _loaded(path, loader))
+        cells = read_whole(path, loader)
         if _is_array(cells.table) and array_name:
             cells = replace(cells, table={array_name: cells.table})
         elif isinstance(cells.table, np.ndarray):
@@ -114,60 +111,8 @@ def _from_files(
     return side_by_side(tables)
 
 
-def _loaded(path: Path, loader: Step) -> Iterator[Cells]:
-    """What a loader returns, or each part that it yields. There is at least one."""
-    try:
-        result = loader(path)
-        parts = result if isinstance(result, GeneratorType) else iter([result])
-        part = loader.guard(next, parts, [])
-        while part is not parts:
-            yield part if isinstance(part, Cells) else Cells(part)
-            part = loader.guard(next, parts, parts)
-    except PluginError as error:
-        if isinstance(error.__cause__, OSError) and (why := _unreadable(path)):
-            raise UserError(f"cannot read {path}: {why}") from None
-        raise
-
-
-def _joined(loader: Step, loaded: Iterator[Cells]) -> Cells:
-    """All the parts as one, within the limit on a table that is held whole."""
-    first = next(loaded)
-    check_values(first.size)
-    parts, values = [first], 0
-    with _blaming(loader):
-        for part in loaded:
-            parts.append(part)
-            values += _count_values(part.table)
-            check_values(
-                values, _BYTES_IN_LIST if isinstance(part.table, list) else _BYTES_IN_ARROW
-            )
-        if len(parts) == 1:
-            return first
-        tables = [part.table for part in parts]
-        if isinstance(first.table, list):
-            table = [row for rows in tables for row in rows]
-        else:
-            table = pa.concat_tables(
-                [t if isinstance(t, pa.Table) else pa.table(t) for t in tables]
-            )
-    lines = [part.lines for part in parts if part.lines is not None]
-    return replace(
-        first,
-        table=table,
-        lines=np.concatenate(lines).astype(np.int64, copy=False) if lines else None,
-        missing=first.missing if all(part.missing == first.missing for part in parts) else None,
-        set_aside=[line for part in parts for line in part.set_aside],
-    )
-
-
-def _count_values(table: Any) -> int:
-    if isinstance(table, list):
-        return sum(len(row) or 1 for row in table)
-    return int(np.prod(getattr(table, "shape", 0)))
-
-
 def _unpacked(loader: Step, cells: Cells) -> Grid:
-    with _blaming(loader):
+    with blaming(loader):
         grid = unpack(cells.table)
         rows = len(grid.columns[0]) if len(grid.columns) else None
         if cells.lines is not None and rows not in (None, len(cells.lines)):
@@ -206,17 +151,6 @@ def _continued(first: Table, loader: Step, cells: Cells, trained: Layout, first_
 
 
 @contextmanager
-def _blaming(loader: Step) -> Iterator[None]:
-    try:
-        yield
-    except (TypeError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-        raise PluginError(
-            f"{loader.plugin} did not return a table: {error}. "
-            "Return a dict of columns, or anything else that pyarrow.table() accepts."
-        ) from None
-
-
-@contextmanager
 def _worded(name: str) -> Iterator[None]:
     """Word the failures that a table of any format can meet."""
     try:
@@ -231,14 +165,3 @@ def _worded(name: str) -> Iterator[None]:
             f"{name}: the text {text!a} holds half of a surrogate pair, which is no character. "
             "Correct or remove it."
         ) from None
-
-
-def _unreadable(path: Path) -> str | None:
-    try:
-        path.open("rb").close()
-    except FileNotFoundError:
-        hint = suggest(path.name, sorted(other.name for other in path.parent.glob("*.*")))
-        return f"there is no such file. {hint if hint.startswith('Did') else ''}".rstrip()
-    except OSError as error:
-        return f"{(error.strerror or str(error)).lower()}."
-    return None

@@ -1,6 +1,7 @@
 """Read a column as numbers, however its locale or its spreadsheet writes them."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,10 @@ import pyarrow.compute as pc
 
 from knnlab.arrays import Array
 from knnlab.errors import UserError
-from knnlab.io.blanks import without_blanks
-from knnlab.io.cells import as_text, is_arrow, is_text
-from knnlab.io.column import Column, as_number, has_fraction
+from knnlab.io.arrow import to_numpy
+from knnlab.io.cells import as_text, is_arrow, is_text, without_blanks
+from knnlab.io.column import Column, has_fraction
+from knnlab.io.numerals import Numerals
 from knnlab.io.table import Table
 from knnlab.notices import notice
 
@@ -27,7 +29,8 @@ def _pattern(mark: str, thousands: str) -> str:
 # By decimal mark. Python's and Arrow's regular expressions both read these.
 NUMBER = {".": _pattern(".", r"(?:,\d{2,3})*,\d{3}"), ",": _pattern(",", r"(?:\.\d{3})+")}
 _EITHER = re.compile("|".join(NUMBER.values()))
-MONEY = r"[A-Z]{0,2}\p{Sc}|Rs\.?|[Kk]r\.?|CHF|EUR|GBP|USD"
+_SIGNS = "$\xa2-\xa5\u058f\u060b\u09f3\u0e3f\u17db\u20a0-\u20c1\uff04\uffe0-\uffe6"  # of currencies
+MONEY = rf"[A-Z]{{0,2}}[{_SIGNS}]|Rs\.?|[Kk]r\.?|CHF|EUR|GBP|USD"
 _CURRENCY = rf"^[-+(]?(?P<unit>{MONEY}) ?[-+(]?[\d.,]"
 # Any words after a space are a unit. Without the space, 4G and 11th are labels and 4kg is not.
 _JOINED = rf"{MONEY}|[%円元원]|°[CF]?|[kmc]?(?:m[23]|[gmlsh])|lbs?|oz|mi|ft|in|min|cc|hp|[kKMGT]B"
@@ -45,8 +48,8 @@ def read_numbers(table: Table, index: int, column: Column) -> tuple[Column, Arra
     elif is_arrow(cells, pa.types.is_duration):
         column = column.with_values(cells.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
     else:
-        column, odd = _from_text(table, as_text(cells), column)
-    if codes := [n for word in column.notation.missing if (n := as_number(word)) is not None]:
+        column, odd = _from_text(table, cells, column)
+    if codes := _missing_codes(column):
         column = column.with_values(np.where(np.isin(column.values, codes), np.nan, column.values))
     if not table.finite and np.count_nonzero(infinite := np.isinf(column.values)):
         odd = infinite if odd is None else odd | infinite
@@ -66,13 +69,22 @@ def looks_numeric(text: str) -> bool:
     return bool(_EITHER.match(text))
 
 
+def _missing_codes(column: Column) -> list[float]:
+    """The numbers, such as -999 or inf, among the words that mean a missing value."""
+    codes = []
+    for word in column.notation.missing:
+        with suppress(ValueError):
+            codes.append(float(word.replace(column.notation.decimal or ".", ".")))
+    return codes
+
+
 def _floats(cells: Any) -> Array:
     if isinstance(cells, np.ndarray):
         return cells.astype(np.float64, copy=False)
-    return np.asarray(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+    return to_numpy(cells.cast(pa.float64(), safe=False))
 
 
-def _plain(text: Any, mark: str | None) -> Array | None:
+def plain_numbers(text: Any, mark: str | None) -> Array | None:
     """The values, if all are plainly written. Arrow is slow to fail, so a few rows go first."""
     try:
         for part in (text[:100], text) if len(text) > 100 else (text,):
@@ -93,14 +105,11 @@ def _swap_marks(text: Any) -> Any:
     return pa.Array.from_buffers(text.type, len(text), [*layout, swapped], offset=text.offset)
 
 
-def _from_text(table: Table, text: Any, column: Column) -> tuple[Column, Array | None]:
-    mark = table.options.decimal or column.notation.decimal or _table_mark(table)
-    values = _plain(text, mark)
-    if values is None:
-        text = without_blanks(table, text, column.notation.missing)
-        values = _plain(text, mark)
-    if values is None:
-        column, odd = _from_styled(table, text, column, mark)
+def _from_text(table: Table, cells: Any, column: Column) -> tuple[Column, Array | None]:
+    mark = table.options.decimal or column.notation.decimal or decimal_mark(table)
+    blanks = table.missing_words(column)
+    if (values := _unstyled(cells, mark, blanks)) is None:
+        column, odd = _from_styled(table, without_blanks(as_text(cells), blanks), column, mark)
     else:
         column = column if mark == column.notation.decimal else column.with_notation(decimal=mark)
         column, odd = column.with_values(values), None
@@ -108,9 +117,20 @@ def _from_text(table: Table, text: Any, column: Column) -> tuple[Column, Array |
         mark = column.notation.decimal
         if mark == ",":
             table.guess("the decimal mark is taken to be ','", "decimal")
-        elif not mark and table.options.separator == ";" and not _evident_mark(text):
-            raise _ambiguous(table, text, column, column.values % 1 > 0)
+        elif not mark and table.options.separator == ";" and not _evident_mark(as_text(cells)):
+            raise _ambiguous(table, as_text(cells), column, column.values % 1 > 0)
     return column, odd
+
+
+def _unstyled(cells: Any, mark: str | None, blanks: tuple[str, ...]) -> Array | None:
+    """The values, if all are plainly written or missing."""
+    if isinstance(cells, Numerals) and cells.decimal == (mark or "."):
+        parts = [_unstyled(c, mark, blanks) if is_text(c) else _floats(c) for c in cells.chunks]
+        read = [values for values in parts if values is not None]
+        return np.concatenate(read) if len(read) == len(parts) else None
+    text = as_text(cells)
+    values = plain_numbers(text, mark)
+    return plain_numbers(without_blanks(text, blanks), mark) if values is None else values
 
 
 def _from_styled(
@@ -118,10 +138,10 @@ def _from_styled(
 ) -> tuple[Column, Array | None]:
     """Numbers with thousands marks, units or accountants' signs; or not numbers at all."""
     written = pc.unique(text)
-    rows = pc.index_in(text, written).to_numpy()
+    rows = to_numpy(pc.index_in(text, written))
 
     def per_row(flags: Any) -> Array:
-        return np.asarray(np.asarray(flags.fill_null(False))[rows])
+        return np.asarray(to_numpy(flags)[rows])
 
     normal = _normalised(written)
     guessing = column.kind != "number"  # a later table may not bring a new unit
@@ -169,9 +189,9 @@ def _usual_unit(written: Any) -> str:
     """The unit that most of a column's different values share, or the commonest of a few."""
     present, unit = len(written) - written.null_count, ""
     for pattern in (_CURRENCY, _UNIT):
-        found = pc.struct_field(pc.extract_regex(written, pattern), 0).drop_null()
+        found = pc.extract_regex(written, pattern).drop_null().field("unit")
         units = pc.value_counts(pc.utf8_trim_whitespace(found))
-        counts = np.asarray(units.field("counts"))
+        counts = to_numpy(units.field("counts"))
         mixed = len(found) > _MANY_VALUES and len(counts) <= _FEW_UNITS
         if 2 * (len(found) if mixed else counts.max(initial=0)) > max(2, present):
             unit = units.field("values")[int(counts.argmax())].as_py()
@@ -187,7 +207,7 @@ def _without_unit(text: Any, unit: str) -> Any:
 
 def _digits(text: Any, mark: str) -> Any:
     """Numbers without their thousands marks, and null for anything else."""
-    digits = pc.if_else(pc.match_substring_regex(text, NUMBER[mark]), text, None)
+    digits = pc.if_else(pc.match_substring_regex(text, NUMBER[mark]), text, pa.NA)
     for thousands in " '’,.".replace(mark, ""):
         digits = pc.replace_substring(digits, thousands, "")
     return digits
@@ -201,7 +221,7 @@ def _check_percentages(table: Table, cells: Any, column: Column) -> None:
     """A spreadsheet shows 0.4 as 40%, so such a cell among percentages could mean either."""
     bare = np.array(column.values)
     if is_text(cells):
-        bare[np.asarray(pc.match_substring_regex(cells, "[%％]").fill_null(False))] = np.nan  # noqa: RUF001
+        bare[to_numpy(pc.match_substring_regex(as_text(cells), "[%％]"))] = np.nan  # noqa: RUF001
     if (shares := _is_share(bare)).any() and not (np.abs(bare) > 1).any():
         row = int(shares.argmax())
         raise UserError(
@@ -212,7 +232,7 @@ def _check_percentages(table: Table, cells: Any, column: Column) -> None:
 
 def _ambiguous(table: Table, text: Any, column: Column, rows: Array) -> UserError:
     row = int(rows.argmax())
-    cell = text[row].as_py()
+    cell = text[row].as_py().strip()
     return UserError(
         f"{table.where(row)}: the {'comma' if ',' in cell else 'point'} of {cell!r} in column "
         f"{column.name!r} could mark thousands or decimals. Remove it, or set the loader option "
@@ -220,7 +240,7 @@ def _ambiguous(table: Table, text: Any, column: Column, rows: Array) -> UserErro
     )
 
 
-def _table_mark(table: Table) -> str | None:
+def decimal_mark(table: Table) -> str | None:
     """The decimal mark that the table's first rows show."""
     inferred = table.inferred
     if inferred.decimal is None:
@@ -228,10 +248,10 @@ def _table_mark(table: Table) -> str | None:
         columns = table.columns
         if inferred.number_columns is not None:
             columns = [columns[index] for index in inferred.number_columns]
-        heads = [cells[:rows] for cells in columns if is_text(cells)]
-        parts = [part for head in heads for part in getattr(head, "chunks", [head])]
-        text = pa.chunked_array([part.cast(pa.string()) for part in parts], pa.string())
-        inferred.decimal = _evident_mark(text.combine_chunks()) or ""
+        heads = [as_text(cells[:rows]) for cells in columns if is_text(cells)]
+        chunks = [chunk for head in heads for chunk in getattr(head, "chunks", [head])]
+        text = pa.chunked_array([chunk.cast(pa.string()) for chunk in chunks], pa.string())
+        inferred.decimal = _evident_mark(text) or ""
     return inferred.decimal or None
 
 

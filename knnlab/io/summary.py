@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,8 +10,10 @@ from knnlab.arrays import Array
 from knnlab.errors import UserError, count
 from knnlab.io.cells import NotCells, is_text
 from knnlab.io.column import Column
-from knnlab.io.numbers import read_numbers
-from knnlab.io.table import Inferred, Table
+from knnlab.io.infer import starts_with_words
+from knnlab.io.numbers import decimal_mark, read_numbers
+from knnlab.io.numerals import unparsed
+from knnlab.io.table import Table
 from knnlab.notices import collecting, notice
 
 _TAIL = 8  # rows in which a summary may start
@@ -57,7 +58,7 @@ def check_no_summary(table: Table, levels: Collection[str]) -> None:
 def _labels(table: Table) -> Iterator[tuple[int, str]]:
     """The last rows that say Total or the like, counted from the end, each with that cell."""
     end = table.part(max(0, len(table) - _TAIL - _BEFORE), len(table))
-    texts = [cells.to_pylist() for cells in end.columns[:_COLUMNS] if is_text(cells)]
+    texts = [unparsed(cells).to_pylist() for cells in end.columns[:_COLUMNS] if is_text(cells)]
     for rows in range(min(_TAIL, len(table) - 1), 0, -1):
         for cells in texts:
             if _LABEL.search(cells[-rows] or "") and cells[-rows] not in cells[:-rows]:
@@ -66,6 +67,7 @@ def _labels(table: Table) -> Iterator[tuple[int, str]]:
 
 def _summary_rows(table: Table) -> int:
     """How many rows there are from the start of a summary to the end; 0 without one."""
+    decimal_mark(table)  # which its first rows settle for the last ones too
     labelled = dict(_labels(table))
     sizes = np.abs(_numbers(table.part(max(0, len(table) - _TAIL - _BEFORE), len(table))))
     suspects = [
@@ -120,9 +122,10 @@ def _has_sum_or_means(row: Array, above: Array) -> bool:
 
 def _numbers(table: Table) -> Array:
     """(columns, rows) of the first columns, with NaN for whatever is no number."""
-    table = replace(table, inferred=Inferred())
     found = np.full((min(len(table.names), _COLUMNS), len(table)), np.nan)
     for index in range(len(found)):
+        if len(table) <= _TAIL + _BEFORE and starts_with_words(table.columns[index]):
+            continue
         # Only the columns that are used deserve notices and errors.
         with collecting(), suppress(UserError, NotCells):
             found[index] = read_numbers(table, index, Column("", "category", None))[0].values

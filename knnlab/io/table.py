@@ -10,6 +10,7 @@ import numpy as np
 
 from knnlab.arrays import Array
 from knnlab.errors import UserError, listing, suggest
+from knnlab.io.column import Column
 from knnlab.notices import notice
 
 
@@ -19,6 +20,10 @@ class Cells:
 
     An ordered dictionary column declares a category's levels and their order. A list of lists, a
     2-D array and an Arrow table whose names are all empty have unnamed columns.
+
+    A part of a text file may be a function `(numbers=(), decimal=".")`, to be called on another
+    thread. It returns unnamed Arrow columns of text, but float64 at the positions `numbers`; or
+    None if one of those holds anything else.
     """
 
     table: Any  # anything that pyarrow.table() accepts, a list of rows, or a 2-D array
@@ -115,6 +120,10 @@ class Table:
         """From now on only these columns show the table's decimal mark."""
         self.inferred.number_columns = list(indices)
         self.inferred.decimal = None
+
+    def missing_words(self, column: Column) -> tuple[str, ...]:
+        """What stands for a missing value in this table, or did in the training `column`."""
+        return (*(self.options.missing or ()), *column.notation.missing)
 
     def guess(self, text: str, option: str) -> None:
         """Give notice of a guess about this table, and of the loader option that overrides it."""

@@ -14,7 +14,7 @@ MAX_BYTES = 4 << 30  # once unpacked
 MAX_LINE = 64 << 20
 MAX_COLUMNS = 100_000
 MAX_CELLS = 100_000_000  # for formats whose cells each pass through Python
-BLOCK = 8 << 20
+BLOCK = 4 << 20
 _USUAL_PACKING = 20  # text seldom unpacks to more than this many times its size
 
 

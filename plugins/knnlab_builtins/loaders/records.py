@@ -1,252 +1,216 @@
-"""Cut delimited text into records that keep their line numbers, and those into cells.
+"""Find the records of a delimited file, each with its line number, a block at a time.
 
 Arrow's reader knows no comments or line numbers, and lets an unclosed quote swallow the rest of a
-file. So records are found and checked here, a whole column of them at a time, and then parsed.
+file. So NumPy picks out the few lines that could be other than a plain row, and each of those is
+looked at here. What is no row is overwritten with line feeds, which Arrow skips.
 """
 
-import csv
+import io
 import re
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import islice, pairwise
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 
-from knnlab import Array, UserError
-from knnlab_builtins.loaders.files import MAX_COLUMNS
+from knnlab import Array, UserError, notice
+from knnlab_builtins.loaders.dialect import Dialect, guess_dialect
+from knnlab_builtins.loaders.files import MAX_LINE
+from knnlab_builtins.loaders.titles import SAMPLE, has_number
 
-_USUAL_START = np.array([bytes([byte]).isalnum() or byte in b"-\n" for byte in range(256)])
+_SEPARATOR_LINE = re.compile(rb'"?sep=([ -~\t])"?[,;\t]*\n', re.IGNORECASE)
+_PROSE = re.compile(r" *#[\s#]")
+_IS_ALPHANUMERIC = np.array([bytes([byte]).isalnum() for byte in range(256)])
+_PIECE = 1 << 19  # bytes, which stay in the processor's cache
+_COMMENTS = (
+    "lines that start with # are skipped as comments ({:,} in all). "
+    "The loader option `comment: ''` keeps them."
+)
+_EMPTY = "rows without any value are skipped ({:,} in all)."
 
 
 @dataclass(frozen=True)
 class Records:
-    name: str
-    text: Any  # an Arrow array, in which each record ends in its line feed
-    lines: Array
-    separator: str = ","  # a space stands for any run of spaces and tabs
-    quote: str = ""  # the character that quotes a cell, if any does
-    multiline: bool = False  # some record has a line feed inside a cell
+    """Some rows of a table, as text. Only line feeds lie between them."""
 
-    @classmethod
-    def of_lines(cls, name: str, data: bytes, first_line: int) -> "Records":
-        buffer = pa.py_buffer(data)
-        ends = _find(buffer, "\n") + 1
-        text = _strings(np.append(0, ends), buffer)
-        return cls(name, text, np.arange(first_line, first_line + len(ends)))
+    data: bytes
+    offsets: Array  # where each starts in `data`, and then where the last one ends
+    lines: Array
+    set_aside: list[int]  # the lines of comments and titles that could be rows
 
     def __len__(self) -> int:
         return len(self.lines)
 
-    def __getitem__(self, part: slice) -> "Records":
-        return replace(self, text=self.text[part], lines=self.lines[part])
+    def head(self, count: int) -> list[str]:
+        spans = pairwise(self.offsets[: count + 1].tolist())
+        return [self.data[start:end].decode().rstrip("\n") for start, end in spans]
 
-    def data(self) -> Any:
-        """The bytes of all the records, as an Arrow buffer."""
-        offsets = self._offsets()
-        return self.text.buffers()[2][offsets[0] : offsets[-1]]
+    def first(self, count: int) -> "Records":
+        offsets = self.offsets[: count + 1]
+        return Records(self.data[: offsets[-1]], offsets, self.lines[:count], self.set_aside)
 
-    def sizes(self) -> Array:
-        return np.diff(self._offsets())
+    def headed(self, header: str, line: int, start: int) -> "Records":
+        """The record `header`, and after it the records from `start` on."""
+        first = f"{header}\n".encode()
+        offsets = np.append(0, self.offsets[start:] - self.offsets[start] + len(first))
+        data = first + self.data[self.offsets[start] :]
+        return replace(self, data=data, offsets=offsets, lines=np.append(line, self.lines[start:]))
 
-    def matching(self, pattern: str, among: Array | None = None) -> Array:
-        """Which records match, looking only `among` those that could."""
-        if among is None or 4 * np.count_nonzero(among) > len(self):
-            found = np.array(pc.match_substring_regex(self.text, pattern), bool)
-            return found if among is None else found & among
-        found = among.copy()
-        if among.any():
-            found[among] = pc.match_substring_regex(self.text.filter(among), pattern)
-        return found
 
-    def unusual(self) -> Array:
-        """Which records begin with something other than a letter, a digit or a minus sign."""
-        return np.asarray(~_USUAL_START[self._bytes()[self._offsets()[:-1]]])
+@dataclass
+class Scan:
+    """One pass over a file. It guesses those of the loader's options that are None."""
 
-    def without(self, unwanted: Array) -> "Records":
-        if not unwanted.any():
-            return self
-        return replace(self, text=self.text.filter(~unwanted), lines=self.lines[~unwanted])
+    name: str
+    separator: str | None
+    skip: int
+    comment: str | None
+    quotes: bool
+    dialect: Dialect = field(init=False)
+    width: int = 0  # the usual number of cells in the first rows
+    marked_header: bool = False  # the first line may be a header such as `# x,y`
+    started: bool = False  # a record has been found
+    first_skipped: dict[str, int] = field(default_factory=dict)  # a line, by notice
+    skipped: Counter[str] = field(default_factory=Counter)
 
-    def starting_with(self, record: str) -> "Records":
-        first = pa.array([record], self.text.type)
-        return replace(self, text=pa.concat_arrays([first, self.text[1:]]))
-
-    def joined(self, comments: Array) -> tuple["Records", "Records"]:
-        """Join the lines that a quoted cell spans.
-
-        The second result holds the lines from the first quote that is not closed, if there is one.
-        """
-        if not self.quote or not len(self):
-            return self, self[:0]
-        offsets, data = self._offsets(), self.text.buffers()[2]
-        quotes = _find(data, self.quote)
-        unpaired = (np.diff(np.searchsorted(quotes, offsets)) % 2 == 1) & ~comments
-        one_line, spanning = self._record_patterns()
-        opens = unpaired & ~self.matching(one_line, unpaired)
-        starts, end = np.ones(len(offsets), bool), len(self)
-        for index in np.flatnonzero(opens):
-            if not starts[index]:
-                continue
-            if not (match := spanning.match(memoryview(data), offsets[index])):
-                end = int(index)
+    def records(self, blocks: Iterable[bytes]) -> Iterator[Records]:
+        """Each block's whole records. A quoted cell that a block cuts goes with the next one."""
+        line, rest = 1, b""
+        for block in blocks:
+            data = rest + block
+            if len(rest) > MAX_LINE:
                 break
-            starts[index + 1 : np.searchsorted(offsets, match.end())] = False
-        starts[end + 1 :] = False
-        text, lines = _strings(offsets[starts], data), self.lines[:end][starts[:end]]
-        joined = replace(self, text=text, lines=lines, multiline=bool(opens.any()))
-        before = self._bytes()[quotes - 1]
-        padded = (before != ord(self.separator)) & ((before == ord(" ")) | (before == ord("\t")))
-        if self.separator != " " and padded.any():  # Arrow sees no quote after padding
-            cell = rf"(^|[{self._separators}]){self._padding}({self._quoted})"
-            joined = joined._replacing(cell, r"\1\2")
-        return joined, self[end:]
-
-    def squeezed(self) -> "Records":
-        """Where spaces separate the cells, leave exactly one between them."""
-        if self.separator != " " or not self.matching(r"^ |  |\t| \n").any():
-            return self
-        if self.quote:
-            single = self._replacing(rf"({self._quoted}|[^ \t\n]+)[ \t]*", r"\1 ")
-        else:
-            single = self._replacing(r"[ \t]{2,}|\t", " ")
-        return single._replacing(r"^[ \t]+", "")._replacing(" \n$", "\n")
-
-    def rows(self, spanning: bool = False) -> list[list[str]]:
-        """Trimmed cells, for guessing from a few records; `spanning` lets a quote join them."""
-        lines = self.text.to_pylist()
-        if self.separator == " ":
-            lines = [" ".join(line.split()) for line in lines]
-        quoting: Any = {"quotechar": self.quote} if self.quote else {"quoting": csv.QUOTE_NONE}
-        read = partial(csv.reader, delimiter=self.separator, skipinitialspace=True, **quoting)
-        try:
-            rows = list(read(lines)) if spanning else [next(read([line])) for line in lines]
-        except csv.Error:  # a cell beyond that module's size limit
-            rows = [line.split(self.separator) for line in lines]
-        return [[cell.strip() for cell in row] for row in rows]
-
-    def cells(self, first: "Records", null: list[str]) -> Any:
-        """An Arrow table of text, without names, as wide as the table's `first` record.
-
-        An unquoted cell is null if it is empty or in `null`.
-        """
-        width = first.widths()[0]
-        if width > MAX_COLUMNS:
-            raise UserError(f"{self.name} has {width:,} columns. The limit is {MAX_COLUMNS:,}.")
-        names = [str(index) for index in range(width)]
-        block_size = max(1 << 20, 2 * int(self.sizes().max()), 4000 * int(width))
-        try:
-            table = pyarrow.csv.read_csv(
-                pa.BufferReader(self.data()),
-                pyarrow.csv.ReadOptions(column_names=names, block_size=block_size),
-                pyarrow.csv.ParseOptions(
-                    delimiter=self.separator,
-                    quote_char=self.quote or False,
-                    newlines_in_values=self.multiline,
-                ),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pa.string()),
-                    check_utf8=False,
-                    null_values=["", *null],
-                    strings_can_be_null=True,
-                    quoted_strings_can_be_null=False,
-                ),
+            if rest and self.dialect.quote.encode() not in block:  # the quoted cell goes on
+                rest = data
+                continue
+            if line == 1 and (hint := _SEPARATOR_LINE.match(data)):
+                self.separator, self.skip = self.separator or hint[1].decode(), max(self.skip, 1)
+            if line <= self.skip:
+                *cut, data = data.split(b"\n", self.skip + 1 - line)
+                line += len(cut)
+            if not data or data.isspace():
+                line += data.count(b"\n")
+                continue
+            if not (self.started or rest):
+                self._guess(data)
+            records, line, rest = self._block(data, line)
+            if len(records):
+                self.started = True
+                yield records
+        if rest:
+            raise UserError(
+                f"{self.name}:{line}: a quote opens here and is not closed. "
+                "Close it, or set the loader option `quotes: false`."
             )
-        except pa.ArrowInvalid:
-            table = ()
-        if len(table) != len(self):
-            raise self._ragged(first)
-        return table.rename_columns([""] * len(names))
+        for text, line in self.first_skipped.items():
+            notice(f"{self.name}:{line}: {text.format(self.skipped[text])}")
 
-    def _ragged(self, first: "Records") -> UserError:
-        """The error for the first record that is not as wide as the others."""
-        widths = self.widths()
-        usual, model = first.widths()[0], first.lines[0]
-        if self.lines[0] == model and len(self) >= 3:  # the first may be the odd one
-            usual = np.bincount(widths).argmax()
-            model = self.lines[(widths == usual).argmax()]
-        row = int((widths != usual).argmax())
-        if widths[row] == usual:
-            return UserError(f"{self.name}: its quotes do not pair up. Try `quotes: false`.")
-        return UserError(
-            f"{self.name}:{self.lines[row]}: line {model} has {usual} cells, but this row has "
-            f"{widths[row]}. {self._remedy(row, widths[row] - usual, self.lines[row] < model)}"
-        )
+    def _guess(self, data: bytes) -> None:
+        """Settle the dialect, the width, and whether the first line may be a marked header."""
+        lines = map(bytes.decode, io.BytesIO(data))
+        filler = re.compile(rf"\s*(?:$|{re.escape(self.comment or '# ')})")
+        head = list(islice((line for line in lines if not filler.match(line)), SAMPLE))
+        self.dialect = guess_dialect(self.name, head, self.separator, self.quotes)
+        unmarked = [line for line in head if not line.lstrip().startswith("#")]
+        rows = list(filter(any, self.dialect.rows(unmarked, spanning=True)))
+        self.width = Counter(map(len, rows)).most_common(1)[0][0] if rows else 0
+        alone = not re.match(rb".*\n *#", data) and self.dialect.separator != " "
+        self.marked_header = bool(alone and rows and has_number(rows[0]))
 
-    def _remedy(self, row: int, extra: int, is_first: bool) -> str:
-        separator = {"\t": "tab", " ": "space"}.get(self.separator, repr(self.separator))
-        if is_first and extra == -1:
-            return (
-                "If it is the header, it lacks a name: add it, in front if each row starts with "
-                "its label. If it is a title, leave it out with the loader option `skip`."
-            )
-        if extra > 0 and 2 * self.separator in self.text[row].as_py():
-            remedy = f"A {separator} is doubled in it: remove one, if no cell is empty there"
-        elif extra > 0:
-            remedy = f"Mend it, or quote any cell that holds a {separator}"
-        else:
-            remedy = f"Mend it: an empty cell needs its {separator} too"
-        if is_first or row == len(self) - 1:
-            remedy += (
-                f"; or leave it out with the loader option `{'skip' if is_first else 'footer'}`"
-            )
-        return f"{remedy}."
+    def _block(self, data: bytes, line: int) -> tuple[Records, int, bytes]:
+        """The whole records of a block that starts at `line`, and the line and text left."""
+        offsets = _line_offsets(data)
+        blank = np.diff(offsets) == 1
+        is_row, cleared, set_aside = ~blank, [], []
+        end, unread = len(blank), 0
+        unpaired = self._unpaired(data, offsets)
+        for index in np.flatnonzero((unpaired | self._bare(data, offsets)) & is_row).tolist():
+            if index < unread:  # inside a quoted cell
+                continue
+            start, stop = offsets[index : index + 2]
+            text = data[start:stop].decode()
+            if self._is_comment(text, line + index, index == 0, set_aside):
+                cleared.append(index)
+            elif self._is_empty(text):
+                cleared.append(index)
+                blank[index] = True
+                if text.strip("\x1a").strip() and self.width > 1:
+                    self._count(_EMPTY, line + index)
+            elif unpaired[index] and not self.dialect.closed_line.fullmatch(data, start, stop):
+                if not (record := self.dialect.long_record.match(data, start)):
+                    end = index
+                    break
+                unread = int(np.searchsorted(offsets, record.end()))
+                is_row[index + 1 : unread] = blank[index + 1 : unread] = False
+        is_row[cleared] = False
+        rows = np.flatnonzero(is_row[:end])
+        if self.width == 1 and len(rows):  # in a single column, a missing value looks just so
+            for index in np.flatnonzero(blank[: rows[-1]]):
+                self._count(_EMPTY, line + index)
+        whole = _cleared(data[: offsets[end]], offsets, cleared)
+        records = Records(whole, offsets[np.append(rows, end)], line + rows, set_aside)
+        return records, line + end, data[offsets[end] :]
 
-    def widths(self) -> Array:
-        cell = rf"(^|{re.escape(self.separator)}){self._quoted}"
-        bare = self._replacing(cell, r"\1") if self.quote else self
-        return np.asarray(pc.add(pc.count_substring(bare.text, self.separator), 1))
+    def _unpaired(self, data: bytes, offsets: Array) -> Array:
+        """Which lines have an odd number of quotes."""
+        quote = self.dialect.quote.encode()
+        if not quote or quote not in data:
+            return np.zeros(len(offsets) - 1, bool)
+        is_quote = np.frombuffer(data, np.uint8) == ord(quote)
+        return np.asarray(np.bitwise_xor.reduceat(is_quote.view(np.uint8), offsets[:-1]), bool)
 
-    def _record_patterns(self) -> tuple[str, re.Pattern[bytes]]:
-        """A record that is one line, and one whose quoted cells may span lines."""
-        quote, separators, padding = self.quote, self._separators, self._padding
-        bare = rf"(?:[^{quote}{separators}\n \t][^{separators}\n]*)?"
-        loose = (
-            rf"{padding}(?:{self._quoted}(?:[^{quote}{separators}\n][^{separators}\n]*)?|{bare})"
-        )
-        # A cell that spans lines must end at its quote, or two stray quotes would eat rows.
-        inside = rf"(?:[^{quote}]++|{quote}{quote})*+"
-        strict = rf"(?>{padding}(?:{quote}{inside}{quote}{padding}|{bare}))"
-        return (
-            rf"^{loose}(?:[{separators}]{loose})*\n$",
-            re.compile(rf"{strict}(?:[{separators}]{strict})*+\n".encode()),
-        )
+    def _bare(self, data: bytes, offsets: Array) -> Array:
+        """Which lines could be comments or empty rows, by the bytes at their ends."""
+        codes = np.frombuffer(data, np.uint8)
+        first = codes[offsets[:-1]]
+        bare = ~_IS_ALPHANUMERIC[first]
+        for positions in offsets[:-1] + 1, offsets[1:] - 2:
+            bare[bare] = ~_IS_ALPHANUMERIC[codes.take(positions[bare], mode="clip")]
+        marker = ("#" if self.comment is None else self.comment).encode()[:1]
+        if marker and marker in data:
+            bare |= np.isin(first, [ord(" "), *marker])
+        return np.asarray(bare)
 
-    @property
-    def _quoted(self) -> str:
-        return f"{self.quote}(?:[^{self.quote}]|{2 * self.quote})*{self.quote}"
+    def _is_empty(self, text: str) -> bool:
+        """A single column writes a missing value as "". DOS ended a file with \\x1a."""
+        if self.width != 1:
+            text = text.replace('""', "")
+        return not text.replace(self.dialect.separator, "").replace("\x1a", "").strip()
 
-    @property
-    def _separators(self) -> str:
-        """The inside of a character class."""
-        return r" \t" if self.separator == " " else re.escape(self.separator)
+    def _is_comment(self, text: str, line: int, is_first: bool, set_aside: list[int]) -> bool:
+        """Unless a marker is stated, `#` starts a comment before a space or where no row could."""
+        if self.comment is not None:
+            return bool(self.comment) and text.lstrip(" ").startswith(self.comment)
+        if not text.lstrip(" ").startswith("#"):
+            return False
+        fits = self.width in (0, self.dialect.width(text))
+        may_be_header = is_first and self.marked_header and not self.started
+        if fits and (may_be_header or not _PROSE.match(text)):
+            return False
+        if fits and self.dialect.separator != " " and self.width > 1:  # else prose fits by chance
+            set_aside.append(line)
+        self._count(_COMMENTS, line)
+        return True
 
-    @property
-    def _padding(self) -> str:
-        return {" ": "", "\t": " *"}.get(self.separator, r"[ \t]*")
-
-    def _replacing(self, pattern: str, replacement: str) -> "Records":
-        return replace(self, text=pc.replace_substring_regex(self.text, pattern, replacement))
-
-    def _bytes(self) -> Array:
-        return np.frombuffer(self.text.buffers()[2] or b"", np.uint8)
-
-    def _offsets(self) -> Array:
-        offsets = np.frombuffer(self.text.buffers()[1], np.int64, self.text.offset + len(self) + 1)
-        return offsets[self.text.offset :]
-
-
-def _find(data: Any, character: str) -> Array:
-    """Each position of `character`, sought in blocks that fit the processor's cache."""
-    codes, block = np.frombuffer(data, np.uint8), 1 << 18
-    starts = range(0, len(codes), block)
-    return np.concatenate(
-        [np.flatnonzero(codes[i : i + block] == ord(character)) + i for i in starts]
-    )
+    def _count(self, text: str, line: int) -> None:
+        self.first_skipped.setdefault(text, line)
+        self.skipped[text] += 1
 
 
-def _strings(offsets: Array, data: Any) -> Any:
-    buffer = pa.py_buffer(offsets.astype(np.int64))
-    return pa.LargeStringArray.from_buffers(len(offsets) - 1, buffer, data)
+def _line_offsets(data: bytes) -> Array:
+    """Where each line starts, and where the last one ends."""
+    codes = np.frombuffer(data, np.uint8)
+    starts = range(0, len(codes), _PIECE)
+    ends = [np.flatnonzero(codes[i : i + _PIECE] == ord("\n")) + (i + 1) for i in starts]
+    return np.concatenate([[0], *ends])
+
+
+def _cleared(data: bytes, offsets: Array, indices: list[int]) -> bytes:
+    """The text with line feeds in place of some lines."""
+    if not indices:
+        return data
+    codes = np.frombuffer(data, np.uint8).copy()
+    for index in indices:
+        codes[offsets[index] : offsets[index + 1]] = ord("\n")
+    return codes.tobytes()

@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 
-from knnlab import Array, cell_kind, notice
+import knnlab  # its `cell_kind` imports Arrow, and so is looked up only when it is needed
+from knnlab import notice
 
 SAMPLE = 100  # rows that show a file's layout
 _MOST_TITLES = 30
 
 
 def has_number(row: Sequence[str]) -> bool:
-    return any(cell_kind(cell) == "number" for cell in row)
+    return any(knnlab.cell_kind(cell) == "number" for cell in row)
 
 
-def count_titles(name: str, rows: Sequence[Sequence[str]], lines: Sequence[int] | Array) -> int:
+def count_titles(name: str, rows: Sequence[Sequence[str]], lines: Sequence[int]) -> int:
     """How many of a file's first `rows` (of trimmed cells) precede its table."""
     filled = [[cell for cell in row if cell] for row in rows]
     usual = sorted(map(len, filled))[len(rows) * 3 // 4]
@@ -39,7 +40,7 @@ def count_titles(name: str, rows: Sequence[Sequence[str]], lines: Sequence[int] 
 
 
 def _could_be_header(cells: Sequence[str]) -> bool:
-    return all(cell_kind(cell) in ("text", "date") for cell in cells)
+    return all(knnlab.cell_kind(cell) in ("text", "date") for cell in cells)
 
 
 def _could_be_title(row: Sequence[str]) -> bool:
