@@ -122,7 +122,8 @@ class Scan:
         """The whole records of a block that starts at `line`, and the line and text left."""
         offsets = _line_offsets(data)
         blank = np.diff(offsets) == 1
-        is_row, cleared, set_aside = ~blank, [], []
+        is_row, cleared = ~blank, []
+        set_aside: list[int] = []
         end, unread = len(blank), 0
         unpaired = self._unpaired(data, offsets)
         for index in np.flatnonzero((unpaired | self._bare(data, offsets)) & is_row).tolist():
@@ -146,7 +147,7 @@ class Scan:
         is_row[cleared] = False
         rows = np.flatnonzero(is_row[:end])
         if self.width == 1 and len(rows):  # in a single column, a missing value looks just so
-            for index in np.flatnonzero(blank[: rows[-1]]):
+            for index in np.flatnonzero(blank[: rows[-1]]).tolist():
                 self._count(_EMPTY, line + index)
         whole = _cleared(data[: offsets[end]], offsets, cleared)
         records = Records(whole, offsets[np.append(rows, end)], line + rows, set_aside)
