@@ -77,7 +77,8 @@ def weigh(step: Step, near: Near, queries: Array | slice, known: Weights | None 
     if known and shareable and key in known:
         return known[key]
     weights = returns.shaped(step, _call(step, near), near.targets.shape)
-    weights = np.require(weights, requirements=["C", "W"])
+    if not weights.flags.carray:  # the one layout that the kernels are compiled for
+        weights = weights.copy()
     if known is not None and shareable and sum(w.size for w in known.values()) < _SHARED_CELLS:
         known[key] = weights
     return weights

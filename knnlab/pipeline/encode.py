@@ -152,7 +152,7 @@ class Encoding:
             if piece.size != (stop - start) * len(positions):
                 raise PluginError(f"{fitted.step.plugin} must give every row the same width.")
             block[start:stop] = piece.T
-        if not np.isfinite(block).all():
+        if np.count_nonzero(np.isfinite(block)) < block.size:  # quicker than `all` on one row
             encoded, row = np.argwhere(~np.isfinite(block))[0]
             step = self._fitted[np.searchsorted(self._starts, encoded, "right") - 1].step
             raise PluginError(
@@ -165,8 +165,9 @@ class Encoding:
         """Encode all `Scaled` columns at once. A call for each would slow a one-row query."""
         block = np.array([data.features[index].values[positions] for index in self._scaled])
         gaps = np.isnan(block)
-        for place in np.flatnonzero(gaps.any(axis=1)):
-            block[place, gaps[place]] = self._fitted[self._scaled[place]].median
+        if np.count_nonzero(gaps):
+            for place in np.flatnonzero(gaps.any(axis=1)):
+                block[place, gaps[place]] = self._fitted[self._scaled[place]].median
         block -= self._centres
         block /= self._scales
         return block

@@ -61,7 +61,7 @@ def search(
     width = min(int(ks[-1]) + 1, available)
     waiting = np.arange(len(queries))
     while len(waiting):
-        unsettled = [waiting[:0]]
+        unsettled = []
         batches = min(math.ceil(len(waiting) * width / CELLS), len(waiting))
         for places in np.array_split(waiting, batches) if batches > 1 else [waiting]:
             batch = queries if len(places) == len(queries) else queries[places]
@@ -75,6 +75,8 @@ def search(
                 places, distances, rows = places[~tied], distances[~tied], rows[~tied]
             if len(places):
                 yield places, (distances, rows, _tied_sizes(distances, ks))
+        if not unsettled:
+            return
         waiting = np.concatenate(unsettled)
         width = min(4 * width, available)
 

@@ -63,5 +63,5 @@ def fitted_distance(step: Step, rows: Array, columns: Sequence[str]) -> Function
 def read_only(array: Array) -> Array:
     """A view for a plugin of data that other plugins will also see."""
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
