@@ -25,14 +25,4 @@ def importance_table(importance: Importance | None, scorer: str) -> Table | None
         share = losses[i] / losses.max() if losses[i] > 0 else 0
         is_clear = losses[i] > 2 * importance.errors[i]
         rows.append(Row([name, loss, bar(share)], "" if is_clear else "unclear"))
-    caption = (
-        f"How much worse {scorer} gets on {count(importance.rows, 'held-out row')} when a column’s "
-        "cells are taken from other rows at random, ± one standard error. A grey bar may be "
-        "luck. Columns that say the same can stand in for each other, and then each seems to "
-        "matter less."
-    )
-    if is_group.any():
-        caption += (
-            " To save time, those least related to the target were shuffled in groups, listed last."
-        )
-    return Table([Cell("column"), *numbers(f"{scorer} worse by"), Cell()], rows, caption, "bars")
+    return Table([Cell("column"), *numbers(f"{scorer} worse by"), Cell()], rows, style="bars")

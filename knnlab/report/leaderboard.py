@@ -6,14 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from knnlab.errors import count
 from knnlab.report.curves import COLOURS, swept_rows
 from knnlab.report.marks import BLANK, Cell, Mark, Row, Table, axis, numbers, signed
 from knnlab.report.wording import Wording
 from knnlab.tune.ranking import LeaderboardRow, compare
 from knnlab.tune.result import Result
 
-MAX_ROWS = 250  # of the leaderboard
+_MAX_ROWS = 250  # of the leaderboard
 _SCALED = 20  # rows that set the whiskers' scale, so that the worst do not flatten the best
 
 Choices = tuple[str, ...]  # a configuration's value for each key that the sweep varies
@@ -21,7 +20,7 @@ Choices = tuple[str, ...]  # a configuration's value for each key that the sweep
 
 def leaderboard(result: Result, wording: Wording) -> Table:
     """The score and the verdict come first, so that they are in view on a narrow screen."""
-    plan, shown = result.plan, result.leaderboard[:MAX_ROWS]
+    plan, shown = result.plan, result.leaderboard[:_MAX_ROWS]
     other_scores, compares = plan.scores[1:], len(shown) > 1
     head = [Cell("#"), Cell("configuration"), *numbers("k", f"{plan.part} {plan.scorer}")]
     if compares:
@@ -42,29 +41,7 @@ def leaderboard(result: Result, wording: Wording) -> Table:
             cells += gap
         cells += numbers(*(wording.formats[key](row.of(part, key)) for part, key in other_scores))
         rows.append(Row(cells, "" if place else "chosen"))
-    return Table(head, rows, _leaderboard_caption(result), "ranking")
-
-
-def _leaderboard_caption(result: Result) -> str:
-    plan, ranked = result.plan, len(result.leaderboard)
-    caption = "Each configuration at its chosen k, on the rows that chose it."
-    if plan.refines:
-        caption += " The winner is made from those below it."
-    if plan.spec.select == "one_se":
-        caption += (
-            " The chosen k is the largest within one standard error of the best score, while the"
-            " order goes by the best score itself."
-        )
-    if ranked > 1 and len(result.winner.blocks) > 1:
-        caption += (
-            " Differences are paired on the same rows, ± one standard error. Whiskers span two,"
-            " and a configuration that is behind by less than that is level with the winner."
-        )
-    if ranked > MAX_ROWS:
-        caption += f" These are the first {MAX_ROWS} of {ranked:,}."
-    if unscored := len(result.cv_results) - len(result.failures) - ranked:
-        caption += f" Left out, with no score at any k: {count(unscored, 'configuration')}."
-    return caption
+    return Table(head, rows, style="ranking")
 
 
 def choices(result: Result, wording: Wording) -> Table | None:
@@ -81,8 +58,8 @@ def choices(result: Result, wording: Wording) -> Table | None:
             by_value[own[at]].append(own)
         for value, having in by_value.items():
             is_best = value == best_choices[at]
-            heading = Cell(wording.key(key) if is_best else "", "name")
-            names.append([heading, Cell(wording.label(value), "name")])
+            heading = Cell(wording.keys[key] if is_best else "", "name")
+            names.append([heading, Cell(wording.labels[value], "name")])
             swap = ranked.get(_swapped(best_choices, at, value))
             if swap and not is_best:
                 swap = compare(plan, swap.result, swap.title, swap.config, swap.at, best)

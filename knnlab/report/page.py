@@ -6,32 +6,34 @@ from knnlab.report.importance import importance_table
 from knnlab.report.leaderboard import choices, leaderboard
 from knnlab.report.misses import Misses
 from knnlab.report.names import short_names
-from knnlab.report.privacy import HIDDEN, shareable_error, shareable_notices
+from knnlab.report.privacy import shareable_error, shareable_notices
 from knnlab.report.probabilities import probability_charts
 from knnlab.report.regression import against_actual, error_histogram
 from knnlab.report.templates import fill
-from knnlab.report.verdict import Verdict
+from knnlab.report.winner import all_scores, learners, members
 from knnlab.report.wording import Wording
 from knnlab.tune.inspection.winner import inspect_winner
-from knnlab.tune.result import Result
+from knnlab.tune.result import COVERAGE, Result
 
 
 def render(result: Result) -> str:
     """The report, as HTML that needs no script and no other file."""
     plan, held, wording = result.plan, result.held_out, Wording(result)
     inspection = inspect_winner(result)
-    is_regression, notices = result.task == "regression", shareable_notices(plan, result.notices)
+    is_regression = result.task == "regression"
     return fill(
         "page.html",
         name=plan.spec.name,
+        result=result,
         plan=plan,
-        positive=short_names(held.data.labels).get(plan.positive or ""),
         inspection=inspection,
-        held_rows=len(held.data),
-        wrong_rows=int((held.predicted != held.data.targets).sum()),
-        verdict=Verdict(result, wording),
-        notices=notices,
-        hides_in_notices=any(HIDDEN in text for text in notices),
+        wording=wording,
+        COVERAGE=COVERAGE,
+        positive=short_names(held.data.labels).get(plan.positive or ""),
+        notices=shareable_notices(plan, result.notices),
+        members=members(result, wording),
+        learners=learners(result, wording),
+        all_scores=all_scores(result, wording),
         curves=k_curves(result, wording),
         leaderboard=leaderboard(result, wording),
         choices=choices(result, wording),

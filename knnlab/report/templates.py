@@ -8,6 +8,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from knnlab import __version__
 from knnlab.errors import count
 from knnlab.report.names import shorten
+from knnlab.report.privacy import HIDDEN
 
 _TEMPLATES = Environment(
     loader=FileSystemLoader(Path(__file__).parent),
@@ -16,7 +17,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     optimized=False,  # folding constants takes longer than it saves in one rendering
 )
-_TEMPLATES.globals.update(shorten=shorten, count=count, version=__version__)
+_TEMPLATES.globals.update(shorten=shorten, count=count, version=__version__, HIDDEN=HIDDEN)
 
 
 def fill(template: str, **values: Any) -> str:

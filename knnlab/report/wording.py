@@ -24,10 +24,10 @@ class Wording:
         short_titles = short_names(titles, _TITLE_WIDTH)
         self.titles = [short_titles[title] for title in titles]  # in the grid's order
         labels = (label for config in plan.grid for label in config.labels.values())
-        self._labels = short_names(labels, _LABEL_WIDTH)
+        self.labels = short_names(labels, _LABEL_WIDTH)
         keys = {key: key.split(".", 2)[-1] for key in plan.grid[0].labels}
         short = short_names(keys.values())
-        self._keys = {key: short[last] for key, last in keys.items()}
+        self.keys = {key: short[last] for key, last in keys.items()}  # without their sections
 
     def error(self, error: float) -> str:
         return plus_minus(self.show, error)
@@ -36,13 +36,6 @@ class Wording:
         """A figure and its standard error, which is padded so that a column's figures line up."""
         aside = self.error(error)
         return Cell(text, "number", aside and aside.ljust(self._error_width, "\N{FIGURE SPACE}"))
-
-    def key(self, key: str) -> str:
-        """A key of the spec, without the sections that hold it."""
-        return self._keys[key]
-
-    def label(self, label: str) -> str:
-        return self._labels[label]
 
     def title(self, row: LeaderboardRow) -> str:
         """The name of a configuration, or of a winner that is made from several or refined."""

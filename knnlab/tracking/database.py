@@ -1,7 +1,6 @@
 """A store that is an SQL database: check its version, and create an SQLite one safely."""
 
 import os
-import uuid
 from functools import cache
 from pathlib import Path
 
@@ -52,19 +51,14 @@ def create(file: Path) -> None:
     """
     file.parent.mkdir(parents=True, exist_ok=True)
     lock = file.with_name(f"{file.name}.lock")
-    prefix = f"{file.name}.partial-"
+    partial = file.with_name(f"{file.name}.partial")
     with FileLock(lock):
         if not _has_content(file):
-            for stale in file.parent.iterdir():
-                if stale.name.startswith(prefix):
-                    stale.unlink()
-            partial = file.with_name(prefix + uuid.uuid4().hex[:8])
-            try:
-                with quietly():  # which leaves no connection open
-                    internals.create_tables(embedded(partial).uri, file.parent)
-                partial.replace(file)
-            finally:
-                partial.unlink(missing_ok=True)
+            for stale in partial, Path(f"{partial}-journal"):
+                stale.unlink(missing_ok=True)
+            with quietly():  # which leaves no connection open
+                internals.create_tables(embedded(partial).uri, file.parent)
+            partial.replace(file)
     if os.name == "posix":  # whoever takes the lock from now on only finds that the store exists
         lock.unlink(missing_ok=True)
 

@@ -284,3 +284,14 @@ def test_users_text_changes_no_tag_or_attribute(tmp_path, markup):
 
 def test_the_page_has_no_script_and_refers_to_nothing(page):
     assert not re.search(r"<script|<link|href=|src=|url\(|@import|https?:", page.html)
+
+
+def test_a_clear_win_and_a_crowd_of_rivals_are_both_said():
+    clear = Page(sweep(numbers(600), k=10, distance=["euclidean", "hamming"]))
+    assert "Every other configuration is clearly worse." in clear.text("verdict")
+    alike = {"numeric": {"divide_by": {"constant": list(range(1, 261))}}}
+    crowd = Page(sweep(numbers(60), k="1..2", encode=alike, select="one_se"))
+    assert len(crowd.table("leaderboard")) == 250
+    assert "These are the first 250 of 260." in crowd.text("leaderboard")
+    assert "The chosen k is the largest within one standard error" in crowd.text("leaderboard")
+    assert "and 255 more" in crowd.text("verdict")

@@ -167,3 +167,12 @@ def test_a_date_is_missed_as_a_date():
     page = Page(knnlab.run({"data": {"target": "y"}, "k": 3}, data=frame, track=False))
     shown = page.table("misses")[0]
     assert shown["y"] == str(frame.y[int(shown["row"].split()[-1])].date())
+
+
+def test_a_calibration_on_noise_is_called_weak():
+    frame = churners()
+    frame["y"] = np.random.default_rng(0).permutation(frame.y.to_numpy())
+    page = Page(sweep(frame, k=9, calibrate=True, threshold=0.3))
+    share = f"{1 - page.result.recipe.calibration.trust:.0%}"
+    assert f"The evidence is weak, so the class shares make up {share}" in page.text("winner")
+    assert "of 0.3. That threshold is the spec’s." in page.text("winner")

@@ -1,5 +1,7 @@
 """What the winner's additive model scores without any neighbour."""
 
+import math
+
 from knnlab.pipeline.adjust import logistic
 from knnlab.pipeline.predictions import Predictions
 from knnlab.tune.cv_result import CVResult
@@ -33,4 +35,5 @@ def additive_alone(result: Result) -> LeaderboardRow | None:
             predictions = Predictions(pipeline.scale.decode(totals) if pipeline.scale else totals)
         scores.append(score_fold(plan, fold, predictions))
     alone = CVResult.of(plan, -1, [0], scores)
-    return compare(plan, alone, "the additive model alone", {}, 0, result.winner)
+    row = compare(plan, alone, "the additive model alone", {}, 0, result.winner)
+    return None if math.isnan(row.score) else row
