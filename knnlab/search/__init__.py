@@ -30,6 +30,7 @@ Low precision
     radius      The largest root of a key that a row of a query's answer can still have.
     limit       That radius, as a key. It falls as nearer rows are found.
     shortlist   The rows whose keys are within a query's limit.
+    leaders     The k rows of a shortlist with the smallest keys.
 
 Many at once
 

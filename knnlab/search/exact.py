@@ -19,6 +19,7 @@ MAX_ROWS = 2**31 - 1024  # kernels number rows with int32
 # A plain scan of so few cycles is over before a structure would be built. For the small table of
 # a first try, one of ten times as many is over long before another kernel would be compiled.
 SMALL_WORK, SMALL_TABLE_WORK = 1e6, 1e7
+SETTING_UP = 4e4  # cycles that a fast method spends in Python on any call
 FEW = 16  # queries, which NumPy widens sooner than a table is made for them
 BATCH_VALUES = 2**22  # of the queries that are widened at once
 PART_VALUES = 2**26  # a wide table of over twice as many is searched in parts of this size
@@ -102,8 +103,9 @@ class ExactIndex:
         size, width = self.reference.shape
         self._asked += len(queries)
         small = SMALL_TABLE_WORK if size <= 256 else SMALL_WORK
-        work = self._expected * size * plain.pair_cost(width)
-        large = len(queries) > 0 and self._expected > 4 and work > small
+        each = size * plain.pair_cost(width)
+        worth_building = self._expected > 4 and self._expected * each > small
+        large = worth_building and len(queries) * each > SETTING_UP
         if large and not self._examined:
             self._examine()
         if large and self._distinct:

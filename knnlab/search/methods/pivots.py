@@ -23,10 +23,7 @@ from knnlab.search.methods.quantiser import CHUNK, Quantiser, sample
 
 MOST = 252  # pivots: whole tiles, and each one's number fits in the last byte of a key
 BYTE = 255
-# In many columns, a cluster that got no pivot would widen the extent of nearly every panel. So rows
-# that are this many times the usual distance from their pivot form groups of their own.
-REMOTE = 1.7
-WIDE = 16  # words in a point
+CANDIDATES = 3  # for each pivot
 
 
 class Segments(NamedTuple):
@@ -45,7 +42,7 @@ class Pivots:
             none = np.zeros(panels, np.int64), np.zeros(panels, np.float32)
             self.rows, self.segments = rows, Segments(np.arange(panels + 1), *none)
             return
-        self.points = quantiser.as_queries(points[rows[sample(len(rows), self.count)]])
+        self.points = self._choose(points, rows)
         nearest = np.empty(len(rows), np.int32)  # each row's key, with the pivot in its last byte
 
         def assign(i: int, j: int) -> None:
@@ -53,12 +50,8 @@ class Pivots:
 
         each = LANES * (1 + CHUNK // LANES // (points.shape[1] + self.count // 4))
         spread(assign, len(rows), least=each, most=each)
-        groups = nearest & BYTE
-        if points.shape[1] >= WIDE:
-            roots = quantiser.roots(nearest.copy())
-            groups[roots > REMOTE * np.median(roots[:: 1 + len(rows) // 256])] += BYTE + 1
         # Sorting values is far quicker than `argsort`, so group, key and row share one number.
-        entries = groups.astype(np.uint64) << 55
+        entries = (nearest & BYTE).astype(np.uint64) << 55
         entries |= (nearest >> 8).astype(np.uint64) << 32
         entries |= rows.astype(np.uint64)
         entries.sort()
@@ -68,7 +61,20 @@ class Pivots:
         ends = np.flatnonzero(last)  # each segment's last row is its farthest
         extents = quantiser.roots((entries[ends] >> 24).astype(np.int32) & NEVER | BYTE)
         starts = np.searchsorted(ends, np.arange(0, len(rows) + LANES, LANES))
-        self.segments = Segments(starts, groups[ends] & BYTE, extents)
+        self.segments = Segments(starts, groups[ends], extents)
+
+    def _choose(self, points: Array, rows: Array) -> Array:
+        """The pivots' points. Half are random, and each of the rest is far from all before it.
+
+        In many columns, a cluster that got no pivot would widen the extent of nearly every panel.
+        """
+        some = rows[sample(len(rows), min(len(rows) // TILE * TILE, CANDIDATES * self.count))]
+        candidates = self.quantiser.as_queries(points[some])
+        keys = keys_to(self.quantiser, points, some, candidates)
+        gaps, chosen = np.full(len(keys) * LANES, NEVER, np.int32), np.arange(self.count)
+        gaps[len(some) :] = -1
+        _farthest_first(keys, gaps, chosen, self.count // 2)
+        return candidates[chosen]
 
     def locate(self, points: Array, k: int) -> tuple[Array, Array, Array]:
         """Where the points of some queries lie among the pivots.
@@ -111,6 +117,18 @@ def _all_keys(panels: Array, targets: Array, p: float, in_bytes: bool, keys: Arr
         for first in range(0, len(targets), TILE):
             out = at(at(keys, panel), first * LANES)
             tile_keys(out, at(panels, panel), at(targets, first), targets.shape[1], p, in_bytes)
+
+
+@kernel
+def _farthest_first(keys: Array, gaps: Array, chosen: Array, given: int) -> None:
+    """Fill `chosen` after the first `given`. `gaps` holds each point's least key so far."""
+    for i in range(len(chosen)):
+        for point in range(len(gaps) if i >= given else 0):
+            chosen[i] = point if gaps[point] > gaps[chosen[i]] else chosen[i]
+        for panel in range(len(keys)):
+            found, so_far = at(at(keys, panel), chosen[i] * LANES), at(gaps, panel * LANES)
+            for lane in range(LANES):
+                so_far[lane] = found[lane] if found[lane] < so_far[lane] else so_far[lane]
 
 
 @kernel

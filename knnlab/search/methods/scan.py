@@ -3,6 +3,9 @@
 A query meets a panel in up to three steps, each dearer than the last: the pivots' bound, the keys
 of the sketches, and the keys of the points. Where there are sketches, the pivots work on those.
 A small table needs neither, and `dense.py` scans it.
+
+Bytes leave long shortlists. Where rows are wide, the scan pauses once it has measured the leaders,
+and lowers each limit by the true norm of the k-th, which only Python can get from a mapping.
 """
 
 import math
@@ -152,7 +155,9 @@ class Scan:
         # Narrow panels are cheap to fetch again, so there the shortlists get the cache.
         block = min(BLOCK if width > 32 else BLOCK // 2, 1 + 2**18 // request.k)
         most = min(8 * BLOCK if self.dense else block, max(LANES, int(16 * LONG / cost)))
-        least = max(int(BRIEF / cost) + 1, -(-len(numbers) // thread_count()))
+        least = int(BRIEF / cost) + 1
+        if len(numbers) > least:  # as few blocks as will busy every thread
+            least = max(least, -(-len(numbers) // thread_count()))
         spread(
             lambda i, j: self._answer(request, numbers[i:j], measurable),
             len(numbers),
@@ -186,13 +191,12 @@ class Scan:
         block = Block(slots, numbers, quantiser.as_queries(points), slacks, *located)
         bounds = sketches, self.pivots.segments
         scratch = aligned((TILE, LANES), np.int32), np.empty(len(slots) + LANES, np.int32)
-        measured = request.run(_scan, lists, block, *bounds, *table, most, *scratch)
-        if measured > most:
-            return False
-        if quantiser.bytes and len(quantiser.centre) >= WIDE and self.worst > 1:
-            measured += request.run(_measure_leaders, lists, block)
+        pause = quantiser.bytes and len(quantiser.centre) >= WIDE and self.worst > 1
+        measured = request.run(_scan, lists, block, *bounds, *table, most, pause, *scratch)
+        if pause and measured <= most:
             self._lower_limits(request, lists, numbers)
-        return bool(measured + request.run(_finish, lists, block) <= most)
+            measured += request.run(_finish, lists, block)
+        return bool(measured <= most)
 
     def _lower_limits(self, request: Request, lists: Shortlists, numbers: Array) -> None:
         """Lower the limits of long shortlists by the true norm of the k-th row measured so far."""
@@ -215,10 +219,14 @@ def _scan(
     panels: Array,
     rows: Array,
     most: float,
+    pause: bool,
     keys: Array,
     slots: Array,
 ) -> Any:
-    """Gather a block's shortlists. Returns the rows measured, and gives up beyond `most`."""
+    """Answer a block. Returns the number of rows measured, and gives up beyond `most`.
+
+    With `pause`, it measures only the leaders of each shortlist, and `_finish` must follow.
+    """
     out = at(keys, 0)
     for slot in range(len(block.numbers)):
         if block.slacks[slot] < np.inf:
@@ -252,11 +260,8 @@ def _scan(
                 count = passed
             if top.trace[MEASURED] > most:
                 return top.trace[MEASURED]
-    return top.trace[MEASURED]
-
-
-@kernel
-def _measure_leaders(top: TopK, lists: Shortlists, block: Block) -> Any:
+    if not pause:
+        return _finish(top, lists, block)
     for slot in block.order:
         measure_leaders(top, lists, block.numbers[slot], slot)
     return top.trace[MEASURED]

@@ -74,9 +74,9 @@ class Selector:
                     option.method = self._build(option, demand)
             if option.method:
                 option.method.search(request, numbers, budget)
+                if request.done.all():
+                    return numbers[:0]
                 numbers = numbers[~request.done[numbers]]
-                if not len(numbers):
-                    break
         return numbers
 
     def _build(self, option: Option, demand: float) -> tree.Tree | scan.Scan:

@@ -143,7 +143,7 @@ def _tighten(lists: Shortlists, slot: int, k: int, spare: int) -> int:
     """Lower the limit, drop the rows beyond it, and return how many stay."""
     _pad(at(lists.keys, slot), lists.counts[slot])
     lower_limit(lists, slot, at(lists.keys, slot), lists.counts[slot], k, spare)
-    kept = drop_beyond_limit(lists, slot)
+    kept: int = drop_beyond_limit(lists, slot)
     lists.due[slot] = kept + (lists.growth if lists.growth > kept // 4 else kept // 4)
     return kept
 
