@@ -88,7 +88,7 @@ def test_sketches_are_no_farther_apart_than_their_points_allow(kind, dtype, eage
 @pytest.mark.parametrize("written", ["euclidean", "cosine", "manhattan"])
 @pytest.mark.parametrize("kind", [*WIDE, "noise"])
 def test_a_second_limit_from_measured_rows_loses_no_neighbour(kind, written, monkeypatch):
-    monkeypatch.setattr(blocked, "LONG_LIST", 0)
+    monkeypatch.setattr(blocked, "LONG_LIST", -1000)
     chosen, random = distance(written), np.random.default_rng(list(f"{kind}{written}".encode()))
     rows = WIDE.get(kind, lambda r, size: r.normal(size=size))(random, (4500, 100))
     reference, queries = rows[:-40], rows[-43:]
@@ -101,14 +101,15 @@ def test_a_second_limit_from_measured_rows_loses_no_neighbour(kind, written, mon
 
 
 @pytest.mark.skipif(not BYTES, reason="this processor has no byte products")
-def test_a_second_limit_allows_for_rounding_that_parts_a_query_from_its_nearest_row():
+def test_a_second_limit_allows_for_the_worst_rounding(monkeypatch):
+    monkeypatch.setattr(blocked, "LONG_LIST", -1000)
     random, chosen = np.random.default_rng(0), distance("euclidean")
     reference = random.integers(256, size=(4500, 100)).clip(40, 215) * 1.0
     reference[::2, :2] = 0, 255  # so that a byte's unit is 1
     query = np.full((1, 100), 100.49)
     reference[-1] = 100.51  # the nearest, but rounded the other way in every column
     reference[-40:-1] = 100.4 - 0.01 * np.arange(39)[:, None]  # rounded as the query is
-    reference[-80:-40] = 100.55
+    reference[-80:-40] = 100.52  # with errors so like its own that it is no outlier
     scan = scan_of(reference, chosen, np.int8)
     assert scan.quantiser.scale == 1
     done, found = answered(scan, chosen, reference, query, 1)

@@ -11,11 +11,11 @@ import numpy as np
 from knnlab.arrays import Array
 from knnlab.search.machine.jit import inline, kernel
 from knnlab.search.machine.keys import TILE, tile_keys
-from knnlab.search.machine.lanes import LANES, at, lane_minima
+from knnlab.search.machine.lanes import LANES, at, lane_minima, lowest_bit, within
 from knnlab.search.methods.shortlist import Shortlists, begin, finish, lower_limit, offer
 from knnlab.search.methods.top_k import MEASURED, TopK
 
-MOST_ROWS = 4096
+MOST_ROWS = 64 * LANES  # each panel has a bit in one integer
 MOST_BYTES = 600_000  # of panels, which every tile reads from the cache
 
 
@@ -34,8 +34,8 @@ def scan(
     rows: Array,
     most: float,
     keys: Array,
-) -> bool:
-    """Answer queries, unless that takes measuring over `most` rows. Returns whether it did not.
+) -> None:
+    """Answer queries, until that has taken measuring over `most` rows.
 
     `points` must have memory up to a whole tile. `keys` is scratch, (panels, TILE, LANES).
     One shortlist serves each query in turn.
@@ -52,12 +52,15 @@ def scan(
             query, own = numbers[first + i], at(at(keys, 0), i * LANES)
             begin(top, lists, query, 0, slacks[first + i])
             _seed(lists, own, len(panels), len(rows), top.rows.shape[1])
+            hits = 0  # a bit for each panel, found with no branch to mispredict
             for panel in range(len(panels)):
+                hits |= (within(at(own, panel * TILE * LANES), lists.limits[0]) != 0) << panel
+            while hits:
+                panel, hits = lowest_bit(hits), hits & (hits - 1)
                 offer(top, lists, query, 0, at(own, panel * TILE * LANES), at(rows, panel * LANES))
             finish(top, lists, query, 0)
         if top.trace[MEASURED] > most:
-            return False
-    return True
+            return
 
 
 @inline

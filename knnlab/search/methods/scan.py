@@ -4,8 +4,8 @@ A query meets a panel in up to three steps, each dearer than the last: the pivot
 of the sketches, and the keys of the points. Where there are sketches, the pivots work on those.
 A small table needs neither, and `dense.py` scans it.
 
-Bytes leave long shortlists. Where rows are wide, the scan pauses once it has measured the leaders,
-and lowers each limit by the true norm of the k-th, which only Python can get from a mapping.
+Where bytes leave long shortlists of wide rows, the scan pauses once it has measured the leaders.
+It then lowers each limit by the true norm of the k-th, which only Python can get from a mapping.
 """
 
 import math
@@ -32,7 +32,7 @@ from knnlab.search.methods import dense, sketch
 from knnlab.search.methods.forecast import ROWS, WIDE, Survey
 from knnlab.search.methods.pivots import MOST, Pivots, Segments
 from knnlab.search.methods.plain import pair_cost
-from knnlab.search.methods.quantiser import Quantiser, sample, split_outliers
+from knnlab.search.methods.quantiser import Quantiser, split_outliers
 from knnlab.search.methods.shortlist import (
     Shortlists,
     begin,
@@ -46,7 +46,7 @@ from knnlab.search.methods.shortlist import (
 from knnlab.search.methods.top_k import MEASURED, Request, TopK
 
 BLOCK = 1024  # queries that meet a panel while it is in the cache
-LONG_LIST = 24  # rows left on a shortlist, from which on a second limit spares more than it costs
+LONG_LIST = 48  # rows beyond 2k on a shortlist, from which on a pause spares more than it costs
 # Of the rows, the shares that pivots may leave: so few that sketches add nothing, or nearly all.
 FEW_LEFT, ALL_LEFT = 0.1, 0.95
 
@@ -147,10 +147,6 @@ class Scan:
         """Answer the queries that it can, unless measuring takes over `budget` cycles for each."""
         size, width = request.reference.shape
         measurable = budget / pair_cost(width) - len(self.outliers)
-        if self.quantiser.bytes and len(numbers) > 16 * TILE:  # bytes may blur too much: try a few
-            trial = numbers[sample(len(numbers), 2 * TILE)]
-            if not self._answer(request, trial, measurable):
-                return
         cost = keys_cost(size, width, self.quantiser.whole) + settling_cost(width, request.k)
         # Narrow panels are cheap to fetch again, so there the shortlists get the cache.
         block = min(BLOCK if width > 32 else BLOCK // 2, 1 + 2**18 // request.k)
@@ -165,8 +161,8 @@ class Scan:
             most=most,
         )
 
-    def _answer(self, request: Request, numbers: Array, measurable: float) -> bool:
-        """Scan one block. Returns whether its queries averaged `measurable` rows or fewer."""
+    def _answer(self, request: Request, numbers: Array, measurable: float) -> None:
+        """Scan one block, unless its queries average over `measurable` rows to measure."""
         quantiser, k = self.quantiser, request.k
         points, slacks = quantiser.place_queries(request.queries.take(numbers, axis=0), self.worst)
         most, table = measurable * len(numbers), (self.panels, self.rows)
@@ -174,7 +170,8 @@ class Scan:
             lists = shortlists(quantiser, self.outliers, k, 1, max(k, LANES))
             queries = numbers, quantiser.as_queries(points), slacks
             keys = aligned((len(self.panels), TILE, LANES), np.int32)
-            return bool(request.run(dense.scan, lists, *queries, *table, most, keys))
+            request.run(dense.scan, lists, *queries, *table, most, keys)
+            return
 
         slots = np.arange(len(numbers) + -len(numbers) % LANES, dtype=np.int32)
         lists = shortlists(quantiser, self.outliers, k, len(slots), max(k, 4))
@@ -191,18 +188,19 @@ class Scan:
         block = Block(slots, numbers, quantiser.as_queries(points), slacks, *located)
         bounds = sketches, self.pivots.segments
         scratch = aligned((TILE, LANES), np.int32), np.empty(len(slots) + LANES, np.int32)
-        pause = quantiser.bytes and len(quantiser.centre) >= WIDE and self.worst > 1
-        measured = request.run(_scan, lists, block, *bounds, *table, most, pause, *scratch)
-        if pause and measured <= most:
+        may_pause = quantiser.bytes and len(quantiser.centre) >= WIDE
+        long = (2 * k + LONG_LIST) * len(numbers) if may_pause else math.inf
+        if request.run(_scan, lists, block, *bounds, *table, most, float(long), *scratch):
             self._lower_limits(request, lists, numbers)
-            measured += request.run(_finish, lists, block)
-        return bool(measured <= most)
+            request.run(_finish, lists, block)
 
     def _lower_limits(self, request: Request, lists: Shortlists, numbers: Array) -> None:
-        """Lower the limits of long shortlists by the true norm of the k-th row measured so far."""
-        long = (lists.counts[: len(numbers)] > LONG_LIST) & (request.held[numbers] == request.k)
-        if long.any():
-            slots = np.flatnonzero(long)
+        """Lower each limit by the true norm of the k-th row that was measured."""
+        waiting = (lists.counts[: len(numbers)] > 0) & (request.held[numbers] == request.k)
+        for first in range(0, len(numbers), 128):  # few enough rows to stay in the cache
+            slots = first + np.flatnonzero(waiting[first : first + 128])
+            if not len(slots):
+                continue
             kth_rows = request.reference[request.rows[numbers[slots], -1]]
             queries = request.queries[numbers[slots]]
             limits = self.quantiser.limits(queries, kth_rows, lists.slacks[slots])
@@ -219,13 +217,13 @@ def _scan(
     panels: Array,
     rows: Array,
     most: float,
-    pause: bool,
+    long: float,
     keys: Array,
     slots: Array,
-) -> Any:
-    """Answer a block. Returns the number of rows measured, and gives up beyond `most`.
+) -> bool:
+    """Answer a block, unless that takes measuring over `most` rows. Returns whether it paused.
 
-    With `pause`, it measures only the leaders of each shortlist, and `_finish` must follow.
+    It pauses after the leaders if the shortlists hold over `long` rows, and `_finish` must follow.
     """
     out = at(keys, 0)
     for slot in range(len(block.numbers)):
@@ -259,21 +257,24 @@ def _scan(
                             passed += 1
                 count = passed
             if top.trace[MEASURED] > most:
-                return top.trace[MEASURED]
-    if not pause:
-        return _finish(top, lists, block)
+                return False
+    listed = 0
+    for count in lists.counts:
+        listed += count
+    if listed <= long:
+        _finish(top, lists, block)
+        return False
     for slot in block.order:
         measure_leaders(top, lists, block.numbers[slot], slot)
-    return top.trace[MEASURED]
+    return True
 
 
 @kernel
-def _finish(top: TopK, lists: Shortlists, block: Block) -> Any:
+def _finish(top: TopK, lists: Shortlists, block: Block) -> None:
     for slot in block.order:  # similar queries measure the same rows, while those are in the cache
         if block.slacks[slot] < np.inf:
             drop_beyond_limit(lists, slot)
             finish(top, lists, block.numbers[slot], slot)
-    return top.trace[MEASURED]
 
 
 @inline
