@@ -14,6 +14,7 @@ from sqlalchemy.exc import ArgumentError
 
 from knnlab.errors import UserError
 from knnlab.paths import user_path
+from knnlab.tracking.quiet import quietly
 
 UI_PORT = 5000  # that of plain `mlflow ui` too
 LOCK_WAIT = 20  # seconds for which another writer of an SQLite store is waited for, as in MLflow
@@ -93,9 +94,10 @@ class Address:
 
 def locate(uri: str | None) -> Address:
     """`uri`, or else the one that the user gave MLflow, or else `mlflow.db` in this folder."""
-    if not uri and not mlflow.is_tracking_uri_set():
-        return embedded(Path("mlflow.db"))
-    return _checked(uri or mlflow.get_tracking_uri(), "tracking URI")
+    with quietly():  # or another thread's store would pass for the user's
+        if not uri and not mlflow.is_tracking_uri_set():
+            return embedded(Path("mlflow.db"))
+        return _checked(uri or mlflow.get_tracking_uri(), "tracking URI")
 
 
 def locate_registry() -> Address | None:

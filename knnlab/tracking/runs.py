@@ -28,40 +28,38 @@ class Runs:
         self._datasets = layout.datasets()
         self._reusable: dict[str, list[Run]] = {}  # finished runs by their key, newest first
 
-    def write(self, entry: Entry) -> None:
-        """Log a run, unless this sweep has it. It is FINISHED only once it is whole."""
-        store, layout, result = self.store, self.layout, entry.result
-        if result.index in self.complete:
-            return
-        in_grid = 0 <= result.index < len(layout.plan.grid)  # `reuse` has seen to those
-        if not in_grid and (earlier := self._reusable.get(entry.key)):
-            self._take_over(earlier[0], entry)
-            return
-        shade = _BASELINE_COLOUR if result.index < 0 else self._colour(result.index)
-        run = self.experiment.start_run(layout.tags(entry) | {tags.COLOUR: shade})
-        store.log(run, layout.metrics(result, run.info.start_time), layout.params(entry))
-        retry(store.client.log_inputs, run.info.run_id, self._datasets)
-        store.log_files(run, {SCORES: entry.scores_file()})
-        store.client.set_terminated(run.info.run_id, "FAILED" if result.error else "FINISHED")
-        self.complete[result.index] = run
-
-    def reuse(self) -> list[CVResult]:
-        """Bring the newest finished run of each configuration into this sweep. Gives its scores."""
+    def find_reusable(self) -> list[CVResult]:
+        """Let `write` take over the experiment's finished runs. Gives the grid's scores in them."""
         plan, results = self.layout.plan, []
         same_data = f"tags.`{tags.DATA}` = '{plan.data_digest}'"
         for run in self.experiment.runs("attributes.status = 'FINISHED'", same_data):
             self._reusable.setdefault(run.data.tags.get(tags.KEY, ""), []).append(run)
         for index in range(len(plan.grid)):
-            # Two configurations may do the same thing, and each needs a run to itself.
             if found := self._reusable.get(plan.key(index)):
                 try:
-                    result = CVResult.from_plain(index, read_scores(self.store, found[0]))
-                except StoreError:  # its file is gone or damaged, so it is logged again
-                    self.store.ping()  # unless the whole store is gone
-                    continue
-                self._take_over(found.pop(0), self.layout.entry(result))
-                results.append(result)
+                    results.append(CVResult.from_plain(index, read_scores(self.store, found[0])))
+                except StoreError:
+                    self.store.ping()  # the store is there, so the file is gone or damaged
+                    found.clear()
         return results
+
+    def write(self, entry: Entry) -> None:
+        """Take a run over, or else log a new one, which is FINISHED only once it is whole."""
+        store, layout, result = self.store, self.layout, entry.result
+        params, marks = layout.params(entry), layout.tags(entry)
+        if earlier := self._reusable.get(entry.key):
+            new = {key: value for key, value in params.items() if key not in earlier[0].data.params}
+            store.log(earlier[0], params=new, tags=marks)
+            # Two configurations may do the same thing, and each needs a run to itself.
+            self.complete[result.index] = earlier.pop(0)
+            return
+        shade = _BASELINE_COLOUR if result.index < 0 else self._colour(result.index)
+        run = self.experiment.start_run(marks | {tags.COLOUR: shade})
+        store.log(run, layout.metrics(result, run.info.start_time), params)
+        retry(store.client.log_inputs, run.info.run_id, self._datasets)
+        store.log_files(run, {SCORES: entry.scores_file()})
+        store.client.set_terminated(run.info.run_id, "FAILED" if result.error else "FINISHED")
+        self.complete[result.index] = run
 
     def discard_partial(self) -> None:
         """Remove what a broken-off `write` left, even if only the last reply was lost."""
@@ -101,12 +99,6 @@ class Runs:
     def _colour(self, place: int) -> str:
         """Each sweep starts one colour further on, so that its winner differs from the last."""
         return colour(self.experiment.number - 1 + place)
-
-    def _take_over(self, run: Run, entry: Entry) -> None:
-        params = self.layout.params(entry)
-        new = {key: value for key, value in params.items() if key not in run.data.params}
-        self.store.log(run, params=new, tags=self.layout.tags(entry))
-        self.complete[entry.result.index] = run
 
 
 def read_scores(store: Store, run: Run) -> Any:

@@ -36,10 +36,10 @@ class Tracker:
         self._has_view = False
 
     def resume(self) -> list[CVResult]:
-        """The scores of the finished runs, which join this sweep."""
+        """The scores of the finished runs, which will join this sweep."""
         with self.store.working():
             self.experiment.close_dead_runs()
-            return self.runs.reuse()
+            return self.runs.find_reusable()
 
     def record(self, result: CVResult) -> None:
         if self.experiment.failure:

@@ -110,6 +110,14 @@ def test_only_resume_reuses_and_only_what_matches(here):
     assert len(seen) == 5
 
 
+def test_finished_runs_are_reused_without_their_checkpoints(here):
+    first = knnlab.run(spec := project(here))
+    shutil.rmtree(here / ".knnlab")
+    again = knnlab.run(spec, resume=True)
+    assert "Resumed with 4 of 4 configurations." in again.notices
+    assert (again.run_ids, scores(again)) == (first.run_ids, scores(first))
+
+
 def test_a_failed_configuration_is_a_failed_run_and_is_tried_again(here, monkeypatch):
     write(here / "my.py", FLAKY)
     path = project(here, plugins=["my.py"], aggregator=["mean", "flaky"], distance="euclidean")

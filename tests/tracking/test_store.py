@@ -8,6 +8,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path, PureWindowsPath
 
+import psutil
 import pytest
 import sqlalchemy
 from tracking import rig
@@ -73,6 +74,11 @@ def test_a_store_deleted_between_two_runs_of_one_process(here, empty_store):
     result = knnlab.run(spec)
     with closing(sqlite3.connect("mlflow.db")) as database:
         assert database.execute("SELECT run_uuid FROM runs").fetchall() == [(result.best.run_id,)]
+
+
+def test_no_file_of_the_store_stays_open(here):
+    knnlab.load(knnlab.run(project(here, **SMALL)).best.run_id)
+    assert not [file for file in psutil.Process().open_files() if str(here) in file.path]
 
 
 def test_a_deleted_experiment(here):
