@@ -73,7 +73,7 @@ def from_format_1(manifest: Plain, arrays: Arrays) -> Dataset:
 
     It read two-digit years as 1969 to 2068, and a workbook's 40% as 0.4.
     """
-    from_workbook = manifest["table"].lower().endswith((".xlsx", ".xlsm", ".ods"))
+    from_workbook = manifest["table"].lower().endswith((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"))
     columns = []
     for old in manifest["columns"]:
         notation = Notation(

@@ -11,9 +11,11 @@ import pyarrow as pa
 
 from knnlab.arrays import Array
 from knnlab.errors import count
+from knnlab.io.arrow import strings
 from knnlab.io.cells import is_plain
 from knnlab.io.limits import check_filled
 
+_FEW = 256  # cells, up to which their values are quicker to get than the dtypes and the Series
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
@@ -26,14 +28,19 @@ class Grid:
     saved_index: Sequence[str] = ()  # the columns that pandas saved from a frame's index
 
 
-def unpack(source: Any) -> Grid:
-    """The columns of a frame, an array, a dict or a list of rows. TypeError if it is no table."""
+def unpack(source: Any, by_value: bool = False) -> Grid:
+    """The columns of a frame, an array, a dict or a list of rows. TypeError if it is no table.
+
+    `by_value` says that a frame's dtypes do not matter beyond the Python values that they give.
+    """
     if isinstance(source, np.ndarray):
         return _from_array(source)
     if isinstance(source, Grid):
         return source
     if hasattr(source, "iloc") and source.ndim == 2:
-        return _from_pandas(source)
+        return (
+            _from_values(source) if by_value and 0 < source.size <= _FEW else _from_pandas(source)
+        )
     if isinstance(source, Mapping):
         return _from_mapping(source)
     if isinstance(source, list | tuple):
@@ -59,6 +66,20 @@ def _from_pandas(frame: Any) -> Grid:
         series.to_numpy() if isinstance(dtype, np.dtype) else series.array
         for dtype, (_, series) in zip(dtypes, frame.items(), strict=True)
     ]
+    return Grid(names, columns)
+
+
+def _from_values(frame: Any) -> Grid:
+    names, cells = frame.columns.tolist(), frame.to_numpy(object).T
+    if set(map(type, cells.flat)) == {float}:
+        return Grid(names, cells.astype(np.float64))
+    columns = []
+    for index, values in enumerate(cells.tolist()):
+        types = set(map(type, values))
+        if types in ({float}, {int}):
+            columns.append(np.array(values))
+        else:
+            columns.append(strings(values) if types == {str} else frame.iloc[:, index])
     return Grid(names, columns)
 
 

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -29,9 +30,14 @@ class Layout:
     units: Sequence[str]
     keep_rows: bool  # these are rows to predict, and no guess may take one away
 
-    @property
+    @cached_property
     def levels(self) -> set[str]:
         return {level for column in self.features for level in column.levels}
+
+    @cached_property
+    def by_value(self) -> bool:
+        """Whether a frame's dtypes can be ignored. The label 0.1 must not widen from float32."""
+        return not any((as_number(level) or 0) % 1 for level in self.levels)
 
 
 def cell_kind(text: str) -> Literal["missing", "number", "date", "text"]:

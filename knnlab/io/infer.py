@@ -67,9 +67,10 @@ def type_columns(
 
 def read_known(table: Table, index: int, known: Column) -> Column:
     """A column of a later table, read as the `known` training column was."""
-    notation = known.notation
-    if known.kind == "number" and table.finite and not (notation.missing or notation.unit):
-        return known.with_values(table.columns[index].astype(np.float64, copy=False))
+    cells, notation = table.columns[index], known.notation
+    plain = known.kind == "number" and not (notation.missing or notation.unit)
+    if plain and type(cells) is np.ndarray and cells.ndim == 1 and table.finite:
+        return known.with_values(cells.astype(np.float64, copy=False))
     with naming_column(table.name, known.name):
         if known.kind == "category":
             return match_levels(table, index, known)

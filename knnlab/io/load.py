@@ -36,7 +36,7 @@ def load_table(
         return _from_files(source, registry, loader, trained)
     with _worded("the data"):
         try:
-            grid = unpack(source)
+            grid = unpack(source, by_value=bool(trained and trained.by_value))
         except (TypeError, pa.ArrowException) as error:
             raise UserError(
                 f"cannot use the data: {error}. "

@@ -51,7 +51,7 @@ def read_numbers(table: Table, index: int, column: Column) -> tuple[Column, Arra
         column, odd = _from_text(table, cells, column)
     if codes := _missing_codes(column):
         column = column.with_values(np.where(np.isin(column.values, codes), np.nan, column.values))
-    if not table.finite and np.count_nonzero(infinite := np.isinf(column.values)):
+    if np.count_nonzero(infinite := np.isinf(column.values)):
         odd = infinite if odd is None else odd | infinite
     if odd is None and column.notation.whole_percent:
         _check_percentages(table, cells, column)

@@ -95,7 +95,7 @@ def read_whole(path: Path, loader: Step, typed: bool = True) -> Cells:
         in_list = isinstance(part.table, list)
         if len(parts) > 1:
             values += sum(map(len, part.table)) if in_list else _count_values(part.table)
-        check_values(part.size)
+        check_values(part.size, _BYTES_IN_LIST if in_list else 8)
         check_values(values, _BYTES_IN_LIST if in_list else _BYTES_IN_ARROW)
     first, tables = parts[0], [part.table for part in parts]
     if len(parts) == 1:

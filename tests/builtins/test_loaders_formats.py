@@ -1,7 +1,7 @@
 import gzip
 import random
 import zipfile
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from pathlib import Path
 
 import dask.dataframe
@@ -220,6 +220,26 @@ def test_a_percentage_is_the_same_in_a_workbook_and_in_its_csv(tmp_path, form):
     sheet = percent_workbook(tmp_path, form)
     for trained, asked in (text, sheet), (sheet, text):
         assert sweep(trained, k=1).model.predict(asked)[8] == 40.5
+
+
+@pytest.mark.parametrize("name", ["percent.xls", "excel_95.xls", "percent.xlsb"])
+def test_binary_workbooks_show_their_percentages_too(name):
+    # SheetJS wrote these, with the formats 0%, 0.0%;[Red]-0.0%, 0.0"%" and General.
+    assert Read(Path(__file__).with_name("workbooks") / name).values == {
+        "p": list(range(0, 100, 5)),
+        "custom": pytest.approx([1.234 * (n - 3) for n in range(20)]),
+        "quoted": [n / 100 for n in range(20)],
+        "plain": [n / 100 for n in range(20)],
+        "y": [n + 0.5 for n in range(20)],
+    }
+
+
+def test_a_duration_beside_percentages_stays_one(tmp_path):
+    book = openpyxl.load_workbook(path := percent_workbook(tmp_path, "0%"))
+    for row in range(2, 22):
+        book.active.cell(row, 2, timedelta(hours=30))
+    book.save(path)
+    assert [values[8] for values in Read(path).values.values()] == [40, 30 * 3600]
 
 
 def test_a_quoted_percent_sign_does_not_scale(tmp_path):

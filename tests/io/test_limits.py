@@ -69,6 +69,11 @@ FILES = {
     "newlines.csv.gz": (lambda p: repeated(p, b"x,y\n1,2\n", b"\n", 256), "1 rows"),
     "newlines.jsonl.gz": (lambda p: repeated(p, b'{"x": 1}', b"\n", 256), "1 rows"),
     "huge.csv.gz": (lambda p: repeated(p, b"x,y\n", b"1,2\n", 4100), "more than 4 GiB"),
+    "rows.jsonl.gz": (lambda p: repeated(p, b"", b'{"x":1}\n', 3000), "values or more"),
+    "rows.arff.gz": (
+        lambda p: repeated(p, b"@attribute x real\n@attribute y real\n@data\n", b"1,2\n", 3000),
+        "the limit is 100,000,000",
+    ),
     "line.csv.gz": (lambda p: repeated(p, b"x,y\n", b"1", 256), "a line of more than 64 MiB"),
     "rows.parquet": (parquet, "1,300,000,000 values"),
     "keys.jsonl": (

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
@@ -9,6 +11,7 @@ import pytest
 from reading import Read, plain, save
 from shared_data import ROOT
 
+import knnlab
 from knnlab import Cells, PluginError, UserError
 from knnlab.io.infer import type_columns
 from knnlab.io.load import load_table
@@ -45,6 +48,38 @@ def test_every_kind_of_frame_gives_the_same_columns(holder, repeats):
     assert (read.kinds, read.notices) == ("nnccddnn", [])
     assert read.table.where(1) == ("the values" if holder == "dicts" else "the frame") + ", row 1"
     assert read.table.written()["word"].to_pylist()[:2] == ["a", None]
+
+
+@pytest.mark.parametrize("holder", ["pandas", "nullable pandas", "arrow pandas"])
+def test_a_few_new_rows_of_a_frame_read_as_many_do(holder):
+    columns = {name: cells * 50 for name, (cells, _) in COLUMNS.items()}
+    columns |= {"code": [2**60, 2**60 + 1] * 50, "half": np.float32([0.1, 0.5] * 50)}
+    frame = HOLDERS[holder](columns)
+    for types in {}, {"half": "category"}:
+        whole = Read(frame, types=types)
+        for rows in slice(0, 1), slice(1, 2), slice(0, 3):
+            expected = {name: values[rows] for name, values in whole.values.items()}
+            assert Read(frame[rows], schema=whole.schema()).values == expected
+
+
+def test_infinity_in_one_new_row_of_a_mixed_frame_is_a_stop():
+    schema = Read({"x": [1.5], "word": ["a"]}).schema()
+    with pytest.raises(UserError, match="'inf' in column 'x'"):
+        Read(pd.DataFrame({"x": [np.inf], "word": ["a"]}), schema=schema)
+
+
+def test_commands_on_a_csv_do_not_import_pandas(tmp_path):
+    rows = (
+        f'{n}.5,{n % 7 or "NA"},g{n % 3},2024-01-{n + 10},"$1,{n:03}",{n}.25\n' for n in range(20)
+    )
+    save(tmp_path, "# a comment\nx,n,group,day,price,y\n" + "".join(rows))
+    save(tmp_path, "{data: {path: t.csv, target: y}, k: 3}", "exp.yaml")
+    knnlab.run(tmp_path / "exp.yaml", track=False).model.save(tmp_path / "model")
+    for command in "init t.csv --target y", "run exp.yaml --no-track", "predict model t.csv":
+        argv = [sys.executable, "-X", "importtime", "-m", "knnlab", *command.split()]
+        done = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True, check=True)
+        loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+        assert "pyarrow" in loaded and "pandas" not in loaded, command
 
 
 def test_arrays_and_lists_have_numbered_columns():

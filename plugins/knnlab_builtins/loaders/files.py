@@ -2,20 +2,24 @@
 
 import codecs
 import zipfile
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
+
 from knnlab import UserError, encoding_of, notice
 
-COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
+COMPRESSED = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".zip": "zip"}
 MAX_BYTES = 4 << 30  # once unpacked
 MAX_LINE = 64 << 20
 MAX_COLUMNS = 100_000
 MAX_CELLS = 100_000_000  # for formats whose cells each pass through Python
 BLOCK = 4 << 20
 _USUAL_PACKING = 20  # text seldom unpacks to more than this many times its size
+_LARGE_PACKED = MAX_BYTES // _USUAL_PACKING
 
 
 def text_blocks(path: Path, encoding: str | None = None) -> Iterator[bytes]:
@@ -63,61 +67,59 @@ def _guessed(name: str, data: bytes) -> str:
     return found
 
 
-def _raw_blocks(path: Path) -> Iterator[bytes]:
-    """The unpacked bytes, in blocks."""
-    packed = path.stat().st_size
-    _check_size(path, packed)
-    size, measured = 0, path.suffix.lower() not in COMPRESSED
-    with _opened(path) as file:
-        while data := file.read(BLOCK):
+def count_lines(path: Path, enough: int) -> int:
+    """A lower bound on the lines that hold data, found quickly. Counting stops past `enough`."""
+    lines = 0
+    for data in _raw_blocks(path, look_ahead=False) if path.is_file() else ():
+        codes = np.frombuffer(data, np.uint8)
+        starts = (codes[:-1] == ord("\n")) & (codes[1:] > ord("%"))  # neither blank nor a comment
+        if (lines := lines + int(np.count_nonzero(starts))) > enough:
+            break
+    return lines
+
+
+def _raw_blocks(path: Path, look_ahead: bool = True) -> Iterator[bytes]:
+    """The unpacked bytes, in blocks.
+
+    A packed file that could be past the limit is first unpacked without being kept or parsed.
+    """
+    size, packed = 0, path.stat().st_size
+    with path.open("rb") as file, _unpacked(path, file) as content:
+        while data := content.read(BLOCK):
             size += len(data)
-            could_be_huge = size > _USUAL_PACKING * packed or _USUAL_PACKING * packed > MAX_BYTES
-            if could_be_huge and len(data) == BLOCK and not measured:
-                _measure(path)
-                measured = True
-            _check_size(path, size)
+            if max(size, packed) > MAX_BYTES:
+                raise UserError(
+                    f"{path.name} holds more than {MAX_BYTES >> 30} GiB of text, which is the "
+                    "limit. Save it as Parquet, or take a sample of its rows."
+                )
+            may_go_on = look_ahead and content is not file and len(data) == BLOCK
+            if may_go_on and (size > _USUAL_PACKING * file.tell() or packed > _LARGE_PACKED):
+                deque(_raw_blocks(path, look_ahead=False), maxlen=0)
+                look_ahead = False
             if data[-1] > 127 and not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-                data += file.readline(MAX_LINE)  # half a character would look like no UTF-8
+                data += content.readline(MAX_LINE)  # half a character would look like no UTF-8
             yield data
 
 
-def _measure(path: Path) -> None:
-    """Unpack the file without keeping it, so that one past the limit costs no memory."""
-    size = 0
-    with _opened(path) as file:
-        while data := file.read(1 << 20):
-            size += len(data)
-            _check_size(path, size)
-
-
-def _check_size(path: Path, size: int) -> None:
-    if size > MAX_BYTES:
-        raise UserError(
-            f"{path.name} holds more than {MAX_BYTES >> 30} GiB of text, which is the limit. "
-            "Save it as Parquet, or take a sample of its rows."
-        )
-
-
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    with path.open("rb") as file:
-        if path.suffix.lower() not in COMPRESSED:
-            yield file
-            return
-        try:
-            with _unpacking(path, file) as content:
-                yield content
-        except (UserError, MemoryError):
-            raise
-        except Exception as error:  # each format's library has errors of its own
-            raise UserError(f"{path.name} cannot be unpacked: {error}.") from None
+def _unpacked(path: Path, file: BinaryIO) -> Iterator[Any]:
+    suffix = path.suffix.lower()
+    if suffix not in COMPRESSED:
+        yield file
+        return
+    from fsspec.compression import compr
+
+    unpack = compr[COMPRESSED[suffix]]
+    try:
+        with _only_member(file) if suffix == ".zip" else unpack(file, mode="rb") as content:
+            yield content
+    except (UserError, MemoryError):
+        raise
+    except Exception as error:  # each format's library has errors of its own
+        raise UserError(f"{path.name} cannot be unpacked: {error}.") from None
 
 
-def _unpacking(path: Path, file: BinaryIO) -> Any:
-    import fsspec
-
-    if path.suffix.lower() != ".zip":
-        return fsspec.filesystem("file").open(str(path.absolute()), compression="infer")
+def _only_member(file: BinaryIO) -> Any:
     archive = zipfile.ZipFile(file)  # fsspec would take the first of several files
     names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
     if len(names) != 1:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from knnlab import Cells, UserError
-from knnlab_builtins.loaders.files import text_blocks
+from knnlab_builtins.loaders.files import MAX_CELLS, count_lines, text_blocks
 from knnlab_builtins.loaders.options import Dates, Mark, Words
 
 # Numbers stay as written, like those of any text file: 1.10 and 1.1 may be two labels.
@@ -33,14 +33,17 @@ def jsonl(
         rows = value if isinstance(value, list) else [value]
         yield cells(_checked(path.name, rows, None))
         return
-    start = 1
+    start, size = 1, 0
     for block in blocks:
         texts = [] if block.isspace() else block.decode().split("\n")
         lines = [line for line, text in enumerate(texts, start) if text and not text.isspace()]
         rows = [_parsed(path.name, texts[line - start].rstrip(" \t,"), line) for line in lines]
         start += block.count(b"\n")
+        if rows and not size:  # so that too large a table is refused before the rest is parsed
+            keys = max(1, min(map(len, _checked(path.name, rows, lines))))
+            size = keys * (1 + count_lines(path, MAX_CELLS // keys))
         if rows:
-            yield cells(_checked(path.name, rows, lines), lines)
+            yield cells(_checked(path.name, rows, lines), lines, size=size)
 
 
 def _parsed(name: str, text: str, line: int) -> Any:

@@ -1,11 +1,15 @@
 """Spreadsheets, through calamine."""
 
 from bisect import bisect
+from datetime import timedelta
+from io import BytesIO
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 from knnlab import Cells, UserError, notice
 from knnlab_builtins.loaders.options import Count, Dates, Mark, Words
+from knnlab_builtins.loaders.percent import as_percentage
 from knnlab_builtins.loaders.titles import SAMPLE, count_titles, notice_cuts
 from knnlab_builtins.loaders.workbook import check_area, no_workbook, prepared
 
@@ -27,10 +31,10 @@ def xlsx(
 
     workbook = prepared(path)
     try:
-        book = calamine.CalamineWorkbook.from_filelike(workbook.content)
+        book = calamine.load_workbook(BytesIO(workbook.content))
+        marked = workbook.marked and calamine.load_workbook(BytesIO(workbook.marked))
         sheets = _sheets(path.name, book, sheet)
-        # Calamine has no merged cells to give for OpenDocument.
-        filled = {name: _rows(path, book, name, path.suffix.lower() != ".ods") for name in sheets}
+        filled = {name: _rows(path, book, marked, name) for name in sheets}
     except calamine.CalamineError as error:
         raise no_workbook(path, error) from None
     largest, *others = [name for name in sheets if filled[name]] or sheets[:1]
@@ -72,7 +76,7 @@ def _sheets(name: str, book: Any, wanted: str | int | None) -> list[str]:
     return [sheet.name for sheet in visible or every]
 
 
-def _rows(path: Path, book: Any, name: str, merges: bool) -> dict[int, list[Any]]:
+def _rows(path: Path, book: Any, marked: Any, name: str) -> dict[int, list[Any]]:
     """A sheet's rows that hold anything, by their index, from its first column that does."""
     from python_calamine import CellError
 
@@ -84,6 +88,7 @@ def _rows(path: Path, book: Any, name: str, merges: bool) -> dict[int, list[Any]
             return cell if cell.strip() else None
         return cell.value if kind is CellError else cell
 
+    merges = path.suffix.lower() != ".ods"  # calamine has none to give for OpenDocument
     sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
     if not sheet.height:
         return {}
@@ -92,6 +97,12 @@ def _rows(path: Path, book: Any, name: str, merges: bool) -> dict[int, list[Any]
     grid = enumerate(sheet.to_python(preserve_errors=True), first_row)
     rows = {index: list(map(value, row)) for index, row in grid if _has_other_than("", row)}
     rows = {index: row for index, row in rows.items() if _has_other_than(None, row)}
+    for index, row in enumerate(marked.get_sheet_by_name(name).to_python() if marked else ()):
+        for column, cell in enumerate(row):
+            if type(cell) is timedelta and isinstance(
+                held := rows[first_row + index][column], Real
+            ):
+                rows[first_row + index][column] = as_percentage(float(held))
     indices = list(rows)
     for (top, left), (bottom, right) in sheet.merged_cell_ranges if merges else ():
         column = left - first_column

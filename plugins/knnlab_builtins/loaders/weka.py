@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from knnlab import Cells, UserError
-from knnlab_builtins.loaders.files import MAX_CELLS, text_blocks
+from knnlab_builtins.loaders.files import MAX_CELLS, count_lines, text_blocks
 from knnlab_builtins.loaders.options import Words
 
 _QUOTED = r"""'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+\""""
@@ -75,10 +75,10 @@ def arff(path: Path, *, missing: Words | None = None, encoding: str | None = Non
     attributes: list[_Attribute] = []
     lines: list[int] = []
     in_data = False
-    statements = list(_statements(text_blocks(path, encoding)))
-    for position, (number, line) in enumerate(statements, 1):
+    for number, line in _statements(text_blocks(path, encoding)):
         try:
             if in_data:
+                _check_size(len(lines) + 1, len(attributes))
                 for index, cell in _row(line, len(attributes)):
                     attributes[index].add(len(lines), cell)
                 lines.append(number)
@@ -86,7 +86,8 @@ def arff(path: Path, *, missing: Words | None = None, encoding: str | None = Non
                 attributes.append(_attribute(_unquote(match[1]), match[2]))
             elif line.lower() == "@data":
                 in_data = True
-                _check_size(len(statements) - position, len(attributes))
+                enough = number + MAX_CELLS // max(1, len(attributes))
+                _check_size(count_lines(path, enough) - number, len(attributes))
             elif not line.lower().startswith("@relation"):
                 raise UserError(f"expected @attribute or @data, not {line[:40]!r}.")
         except UserError as error:
@@ -104,8 +105,8 @@ def arff(path: Path, *, missing: Words | None = None, encoding: str | None = Non
 def _check_size(rows: int, attributes: int) -> None:
     if rows * attributes > MAX_CELLS:
         raise UserError(
-            f"{rows:,} rows of {attributes:,} attributes follow, and the limit is {MAX_CELLS:,} "
-            "cells. Take a sample, or save the table as Parquet."
+            f"it has {rows:,} rows or more of {attributes:,} attributes, and the limit is "
+            f"{MAX_CELLS:,} cells. Take a sample, or save the table as Parquet."
         )
 
 

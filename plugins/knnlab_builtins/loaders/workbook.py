@@ -1,8 +1,7 @@
-"""Mend a workbook's XML in memory, for two things that calamine does not do.
+"""Prepare a workbook in memory for calamine.
 
-Calamine ignores number formats, so a cell that shows 40% would be 0.4 where the same sheet saved as
-CSV gives 40. And it allocates the whole rectangle around a sheet's cells, so one stray cell far
-away would cost gigabytes. Percentages therefore become text, and empty stretches are closed up.
+Calamine allocates the whole rectangle around a sheet's cells, so one stray cell far away would cost
+gigabytes. Empty stretches are therefore closed up.
 """
 
 import re
@@ -12,24 +11,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
-from xml.etree import ElementTree
 
 from knnlab import UserError
 from knnlab_builtins.loaders.files import MAX_CELLS
+from knnlab_builtins.loaders.percent import as_percentage, marked_xls, marked_xlsb, marked_xml
 
 MAX_XML = 1 << 30  # bytes, once unpacked
 _SMALL = 1_000_000  # cells, up to which a sheet may be as empty as it likes
 _EMPTIEST = 50  # cells for each one that is written, beyond that
 _ALL_LINES = range(1, 1 << 32)
-_PERCENT_FORMATS = {"9", "10"}  # the built-in ones
 _PLACE = re.compile(rb"""(?<=\sr=["'])([A-Z]{0,3})(\d+)""")  # of a cell, or of a row
 _MERGED = re.compile(rb"mergeCell ref=[^>]*")
-_CELL = re.compile(
-    rb"""(?P<open><(?:\w+:)?c\s[^>]*?\bs=["'](?P<style>\d+)["'][^>/]*)>\s*"""
-    rb"(?:<(?:\w+:)?f\b[^>]*(?:/>|>[^<]*<[^>]*>)\s*)?"  # a formula
-    rb"(?P<value><(?:\w+:)?v>)(?P<number>-?\d+\.?\d*(?:[eE][-+]?\d+)?)(?=<)"
-)
-_TYPE = re.compile(rb"""\st=["'](\w+)["']""")
 _ODS_PERCENTAGE = re.compile(rb'office:value-type="percentage"([^>]*?) office:value="([-+.\deE]+)"')
 _ODS_GAP = re.compile(
     rb'(number-rows-repeated=")\d{5,}("[^>]*>\s*(?:<table:table-cell(?![^>]*value)[^>]*/>\s*)*</)'
@@ -38,33 +30,50 @@ _ODS_GAP = re.compile(
 
 @dataclass(frozen=True)
 class Workbook:
-    content: BytesIO
+    content: bytes
+    marked: bytes | None  # a copy in which percentages are durations, if there are any
     lines: Sequence[int] = _ALL_LINES  # for each row of `content`, its number in the file
 
 
 def prepared(path: Path) -> Workbook:
-    content = BytesIO(path.read_bytes())
-    if not zipfile.is_zipfile(content):  # an .xls, or no workbook
-        return Workbook(BytesIO(content.getvalue()))
+    content = path.read_bytes()
     try:
-        with zipfile.ZipFile(content) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_XML:
-                raise UserError(
-                    f"{path.name} holds more than {MAX_XML >> 30} GiB once unpacked, which is the "
-                    "limit. Save the sheet as CSV."
-                )
-            members = {name: archive.read(name) for name in archive.namelist()}
-        mended, lines = _mended(path, members)
+        if content.startswith(b"PK"):
+            return _from_archive(path, content)
+        return Workbook(content, marked_xls(content))
     except (UserError, MemoryError):
         raise
     except Exception as error:  # damage shows up as a dozen kinds of error
         raise no_workbook(path, error) from None
+
+
+def _from_archive(path: Path, content: bytes) -> Workbook:
+    with zipfile.ZipFile(BytesIO(content)) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_XML:
+            raise UserError(
+                f"{path.name} holds more than {MAX_XML >> 30} GiB once unpacked, which is the "
+                "limit. Save the sheet as CSV."
+            )
+        members = {name: archive.read(name) for name in archive.namelist()}
+    if "content.xml" in members:  # OpenDocument, whose cells say that they are percentages
+        xml = _ODS_PERCENTAGE.sub(_ods_text, members["content.xml"])
+        return Workbook(_zipped(members | {"content.xml": _ODS_GAP.sub(rb"\g<1>1\2", xml)}), None)
+    sheets = {name: xml for name, xml in members.items() if re.search(r"sheets/[^/]+\.xml$", name)}
+    sheets, lines = _closed_up(path, sheets)
+    members |= sheets
+    marked = None
+    for name, mark in ("xl/styles.xml", marked_xml), ("xl/styles.bin", marked_xlsb):
+        if name in members and (styles := mark(members[name])):
+            marked = _zipped(members | {name: styles})
+    return Workbook(_zipped(members), marked, lines)
+
+
+def _zipped(members: dict[str, bytes]) -> bytes:
     content = BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
-        for name, data in (members | mended).items():
+        for name, data in members.items():
             archive.writestr(name, data)
-    content.seek(0)
-    return Workbook(content, lines)
+    return content.getvalue()
 
 
 def no_workbook(path: Path, error: Exception) -> UserError:
@@ -79,46 +88,9 @@ def check_area(path: Path, rows: int, columns: int, limit: int = MAX_CELLS) -> N
         )
 
 
-def _mended(path: Path, members: dict[str, bytes]) -> tuple[dict[str, bytes], Sequence[int]]:
-    if "content.xml" in members:
-        xml = _ODS_PERCENTAGE.sub(_ods_text, members["content.xml"])
-        return {"content.xml": _ODS_GAP.sub(rb"\g<1>1\2", xml)}, _ALL_LINES
-    sheets = {name: xml for name, xml in members.items() if re.search(r"sheets/[^/]+\.xml$", name)}
-    if styles := _percent_styles(members.get("xl/styles.xml", b"<none/>")):
-        sheets = {name: _with_percent_text(xml, styles) for name, xml in sheets.items()}
-    return _closed_up(path, sheets)
-
-
-def _percent_styles(xml: bytes) -> set[bytes]:
-    """The numbers of the cell styles that show a value times 100, with a percent sign."""
-    root = ElementTree.fromstring(xml)
-    formats = set(_PERCENT_FORMATS)
-    for custom in root.iterfind("{*}numFmts/{*}numFmt"):
-        if "%" in re.sub(r'"[^"]*"|[\\_*].', "", custom.get("formatCode", "")):
-            formats.add(custom.get("numFmtId", ""))
-    styles = enumerate(root.iterfind("{*}cellXfs/{*}xf"))
-    return {b"%d" % number for number, style in styles if style.get("numFmtId") in formats}
-
-
-def _with_percent_text(xml: bytes, styles: set[bytes]) -> bytes:
-    def text(cell: re.Match[bytes]) -> bytes:
-        if cell["style"] not in styles or _TYPE.findall(cell["open"]) not in ([], [b"n"]):
-            return cell[0]
-        opening = _TYPE.sub(b"", cell["open"])
-        return b'%s t="str">%s%s' % (opening, cell["value"], _percentage(cell["number"]))
-
-    return _CELL.sub(text, xml)
-
-
 def _ods_text(cell: re.Match[bytes]) -> bytes:
-    return b'office:value-type="string"%s office:string-value="%s"' % (
-        cell[1],
-        _percentage(cell[2]),
-    )
-
-
-def _percentage(number: bytes) -> bytes:
-    return b"%.15g%%" % (100 * float(number))
+    shown = as_percentage(float(cell[2])).encode()
+    return b'office:value-type="string"%s office:string-value="%s"' % (cell[1], shown)
 
 
 def _closed_up(path: Path, sheets: dict[str, bytes]) -> tuple[dict[str, bytes], Sequence[int]]:
