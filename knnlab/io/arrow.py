@@ -5,6 +5,7 @@ That takes longer than all else that a command does with a small table.
 """
 
 from collections.abc import Iterable
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ def from_numpy(values: Array) -> Any:
 
 def strings(texts: Iterable[str]) -> Any:
     encoded = list(map(str.encode, texts))
-    offsets = pa.py_buffer(np.cumsum([0, *map(len, encoded)], dtype=np.int32))
+    offsets = pa.py_buffer(np.array([0, *accumulate(map(len, encoded))], np.int32))
     return pa.StringArray.from_buffers(len(encoded), offsets, pa.py_buffer(b"".join(encoded)))
 
 

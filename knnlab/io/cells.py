@@ -16,6 +16,7 @@ from knnlab.io.arrow import from_numpy, strings, to_numpy
 from knnlab.io.blanks import AMONG_NUMBERS
 from knnlab.io.numerals import Numerals
 
+_TEXT = pa.string(), pa.large_string()
 _FEW = 64  # up to this many rows, Python is quicker than setting up a library's call
 
 
@@ -45,7 +46,7 @@ def is_arrow(cells: Any, *tests: Callable[[Any], bool]) -> bool:
 
 
 def is_text(cells: Any) -> bool:
-    return not isinstance(cells, np.ndarray) and cells.type in (pa.string(), pa.large_string())
+    return not isinstance(cells, np.ndarray) and cells.type in _TEXT
 
 
 def is_period(kind: Any) -> bool:
@@ -55,6 +56,8 @@ def is_period(kind: Any) -> bool:
 
 def as_cells(values: Any) -> Any:
     """A column as `Table` holds it. Values of mixed types become text."""
+    if type(values) is np.ndarray and values.ndim == 1 and is_plain(values.dtype):
+        return values
     if getattr(values, "ndim", 1) > 1:
         values = values if isinstance(values, np.memmap) else np.asarray(values)
         values = values.reshape(len(values), int(np.prod(values.shape[1:])))
@@ -65,7 +68,8 @@ def as_cells(values: Any) -> Any:
         return np.asarray(values)
     if not isinstance(values, pa.Array | pa.ChunkedArray | Numerals):
         values = _to_arrow(values)
-    kind = values.type
+    if (kind := values.type) in _TEXT:
+        return values
     if pa.types.is_dictionary(kind) and pa.types.is_string_view(kind.value_type):
         return values.cast(pa.dictionary(pa.int32(), pa.large_string(), kind.ordered))
     if isinstance(kind, pa.FixedShapeTensorType):

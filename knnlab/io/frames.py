@@ -15,7 +15,7 @@ from knnlab.io.arrow import strings
 from knnlab.io.cells import is_plain
 from knnlab.io.limits import check_filled
 
-_FEW = 256  # cells, up to which their values are quicker to get than the dtypes and the Series
+_FEW = 4  # rows, whose values are quicker to get than the dtypes and the Series
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
@@ -39,7 +39,7 @@ def unpack(source: Any, by_value: bool = False) -> Grid:
         return source
     if hasattr(source, "iloc") and source.ndim == 2:
         return (
-            _from_values(source) if by_value and 0 < source.size <= _FEW else _from_pandas(source)
+            _from_values(source) if by_value and 0 < len(source) <= _FEW else _from_pandas(source)
         )
     if isinstance(source, Mapping):
         return _from_mapping(source)

@@ -131,7 +131,7 @@ def starts_with_words(cells: Any) -> bool:
     """Whether the first hundred cells are text that could be no number or date."""
     if not is_text(cells) or isinstance(cells, Numerals):
         return False
-    return not any(map(_COULD_BE_VALUE.search, texts(pc.unique(cells[:100]))))
+    return not any(_COULD_BE_VALUE.search(cell.as_py() or "") for cell in cells[:100])
 
 
 def _only_words(table: Table, labels: list[str]) -> bool:

@@ -1,7 +1,6 @@
 """How large a table may be. Each limit is checked before the memory is spent."""
 
 import sys
-from functools import cache
 
 MAX_COLUMNS = 100_000
 MAX_VALUES = 1_000_000_000
@@ -42,16 +41,11 @@ def check_filled(rows: int, columns: int, values: int) -> None:
 
 def _memory() -> int:
     """The machine's memory in bytes, or the cap on this process if that is lower."""
-    caps = [_installed()]
+    import psutil
+
+    caps = [psutil.virtual_memory().total]
     if sys.platform != "win32":
         import resource
 
         caps += [resource.getrlimit(cap)[0] for cap in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
     return int(min(cap for cap in caps if cap > 0))
-
-
-@cache
-def _installed() -> int:
-    import psutil
-
-    return int(psutil.virtual_memory().total)

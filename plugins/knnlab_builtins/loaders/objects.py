@@ -11,6 +11,7 @@ from knnlab import Cells, UserError
 from knnlab_builtins.loaders.files import MAX_CELLS, count_lines, text_blocks
 from knnlab_builtins.loaders.options import Dates, Mark, Words
 
+_LARGE = 1 << 20  # bytes
 # Numbers stay as written, like those of any text file: 1.10 and 1.1 may be two labels.
 _JSON = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 
@@ -39,11 +40,12 @@ def jsonl(
         lines = [line for line, text in enumerate(texts, start) if text and not text.isspace()]
         rows = [_parsed(path.name, texts[line - start].rstrip(" \t,"), line) for line in lines]
         start += block.count(b"\n")
-        if rows and not size:  # so that too large a table is refused before the rest is parsed
-            keys = max(1, min(map(len, _checked(path.name, rows, lines))))
+        _checked(path.name, rows, lines)
+        if rows and not size and len(block) > _LARGE:  # so that a huge table is refused at once
+            keys = max(1, min(map(len, rows)))
             size = keys * (1 + count_lines(path, MAX_CELLS // keys))
         if rows:
-            yield cells(_checked(path.name, rows, lines), lines, size=size)
+            yield cells(rows, lines, size=size)
 
 
 def _parsed(name: str, text: str, line: int) -> Any:

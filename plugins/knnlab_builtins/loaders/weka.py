@@ -32,30 +32,22 @@ class _Attribute:
     kind: str  # numeric, nominal, string or date
     codes: dict[str, int] = field(default_factory=dict)  # of a nominal one's declared values
     pattern: str = ""  # of a date, as Java writes it
-    values: list[Any] = field(default_factory=list)
 
-    def add(self, row: int, cell: str) -> None:
-        if len(self.values) < row:
-            self.fill(row)
-        self.values.append(None if cell in ("?", "") else self._value(_unquote(cell)))
-
-    def fill(self, rows: int) -> None:
-        """Add the cells that sparse rows left out."""
-        omitted = 0 if self.kind in ("numeric", "nominal") else None
-        self.values += [omitted] * (rows - len(self.values))
-
-    def column(self) -> Any:
+    def column(self, values: list[Any]) -> Any:
         import pyarrow as pa
 
         if self.kind == "nominal":
-            codes = pa.array(self.values, pa.int32())
+            codes = pa.array(values, pa.int32())
             return pa.DictionaryArray.from_arrays(codes, list(self.codes), ordered=True)
-        if self.kind == "numeric" and str not in set(map(type, self.values)):
-            return pa.array(self.values, pa.float64())
-        text = pa.array([v if v is None else str(v) for v in self.values], pa.string())
+        if self.kind == "numeric" and str not in set(map(type, values)):
+            return pa.array(values, pa.float64())
+        text = pa.array([v if v is None else str(v) for v in values], pa.string())
         return text.dictionary_encode() if self.kind == "string" else text
 
-    def _value(self, text: str) -> Any:
+    def value(self, cell: str) -> Any:
+        if cell in ("?", ""):
+            return None
+        text = _unquote(cell)
         try:
             if self.kind == "numeric":  # a long code stays text, since a float would round it
                 return text if len(text) > 15 and text.isdecimal() else float(text)
@@ -74,31 +66,30 @@ def arff(path: Path, *, missing: Words | None = None, encoding: str | None = Non
 
     attributes: list[_Attribute] = []
     lines: list[int] = []
-    in_data = False
+    values: list[Any] = []  # row after row
+    omitted: list[Any] | None = None  # what a sparse row leaves out; None above the data
     for number, line in _statements(text_blocks(path, encoding)):
         try:
-            if in_data:
+            if omitted is not None:
                 _check_size(len(lines) + 1, len(attributes))
+                row = omitted.copy()
                 for index, cell in _row(line, len(attributes)):
-                    attributes[index].add(len(lines), cell)
+                    row[index] = attributes[index].value(cell)
+                values += row
                 lines.append(number)
             elif match := _ATTRIBUTE.fullmatch(line):
                 attributes.append(_attribute(_unquote(match[1]), match[2]))
             elif line.lower() == "@data":
-                in_data = True
+                omitted = [0 if a.kind in ("numeric", "nominal") else None for a in attributes]
                 enough = number + MAX_CELLS // max(1, len(attributes))
                 _check_size(count_lines(path, enough) - number, len(attributes))
             elif not line.lower().startswith("@relation"):
                 raise UserError(f"expected @attribute or @data, not {line[:40]!r}.")
         except UserError as error:
             raise UserError(f"{path.name}:{number}: {error}") from None
-    if not (in_data and attributes):
+    if not omitted:
         raise UserError(f"{path.name} needs @attribute lines, and then @data.")
-    columns = []
-    for attribute in attributes:
-        attribute.fill(len(lines))
-        columns.append(attribute.column())
-        attribute.values.clear()
+    columns = [a.column(values[index :: len(attributes)]) for index, a in enumerate(attributes)]
     return Cells(pa.table(columns, [a.name for a in attributes]), lines, missing=missing or ())
 
 
