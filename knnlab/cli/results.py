@@ -99,14 +99,18 @@ def _next_steps(
 ) -> list[tuple[str, str]]:
     lines = [("Report", result.report)] if result.report else []
     if result.model_uri:
-        option = ["--tracking-uri", "URI"] if store else []  # a URI may hold a password
         lines.append(("Model", result.model_uri))
-        lines.append(("Predict", command("knnlab", "predict", str(spec), "NEW.csv", *option)))
-        lines.append(("Start UI", command("knnlab", "ui", str(spec), *option)))
+        lines.append(("Predict", on_store(store, "predict", str(spec), "NEW.csv")))
+        lines.append(("Start UI", on_store(store, "ui", str(spec))))
     elif output:
         lines.append(("Model", str(output / "model")))
         lines.append(("Predict", command("knnlab", "predict", str(output / "model"), "NEW.csv")))
     return lines + [(name.capitalize(), link) for name, link in result.links.items()]
+
+
+def on_store(store: str | None, *arguments: str) -> str:
+    """A command to paste. The store's URI is not spelt out, since it may hold a password."""
+    return command("knnlab", *arguments, *(["--tracking-uri", "URI"] if store else []))
 
 
 def _with_error(score: float, error: float) -> str:

@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from knnlab.cli import terminal
-from knnlab.cli.results import print_lines
+from knnlab.cli.results import on_store, print_lines
 from knnlab.cli.terminal import number, say
-from knnlab.shell import command
 
 if TYPE_CHECKING:
     from knnlab.study.result import Study
@@ -69,6 +68,5 @@ def _next_steps(
         lines.append(("Scores", f"{output / 'scores.csv'}, .md and .tex"))
         lines.append(("Models", str(output / "tables")))
     if any(result.model_uri for result in study.tables.values()):
-        option = ["--tracking-uri", "URI"] if store else []  # a URI may hold a password
-        lines.append(("Start UI", command("knnlab", "ui", str(spec), *option)))
+        lines.append(("Start UI", on_store(store, "ui", str(spec))))
     return lines + [(name.capitalize(), link) for name, link in study.links.items()]

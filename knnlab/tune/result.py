@@ -121,10 +121,7 @@ class Result:
         return dict(zip(self.plan.scorers, map(_number, self.estimate.errors), strict=True))
 
     def candidate(self, result: CVResult, at: int) -> Candidate:
-        found: dict[str, Any] = {
-            part: {key: _number(values[at]) for key, values in curve.items()}
-            for part, curve in result.curves.items()
-        }
+        found = _scores(result, at)
         if result.index < len(self.plan.grid):
             config = self.plan.grid[result.index].labels
         else:
@@ -211,15 +208,11 @@ class Result:
         }
 
     def _described(self, learner: LeaderboardRow) -> dict[str, Any]:
-        scores = {
-            part: {key: _number(values[0]) for key, values in curve.items()}
-            for part, curve in learner.result.curves.items()
-        }
         return {
             "name": learner.title,
             "config": dict(learner.config),
             "run_id": self.run_ids.get(learner.result.index),
-            **scores,
+            **_scores(learner.result, 0),
             "beats_winner": learner in self.better_learners,
         }
 
@@ -231,6 +224,14 @@ class Result:
         found = answer_fold(self.recipe, plan.fold_cache, fold, probabilities=False)
         plan.fold_cache.free_matrices()
         return found.predictions
+
+
+def _scores(result: CVResult, at: int) -> dict[str, Any]:
+    """By part and scorer, the scores at the k in place `at`."""
+    return {
+        part: {key: _number(values[at]) for key, values in curve.items()}
+        for part, curve in result.curves.items()
+    }
 
 
 def _number(score: float) -> float | None:
