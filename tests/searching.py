@@ -6,6 +6,7 @@ import pytest
 from knnlab.plugins.discovery import load_registry
 from knnlab.plugins.options import step
 from knnlab.search.index import distances_to
+from knnlab.search.machine import panels
 from knnlab.search.machine.function import loop_address
 from knnlab.search.machine.keys import BYTES
 from knnlab.search.machine.table import Table
@@ -84,7 +85,9 @@ def methods(reference, chosen):
         yield scan_of(reference, chosen, dtype, 1)  # dense, if the table is small
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(dense, "MOST_ROWS", 0)
-            scans = [scan_of(reference, chosen, dtype, demand) for demand in (1, 10**6)]
+            scans = [scan_of(reference, chosen, dtype, 1)]
+            patch.setattr(panels, "IN_PLACE_BYTES", 0)
+            scans.append(scan_of(reference, chosen, dtype, 10**6))
         yield from scans
 
 

@@ -43,7 +43,7 @@ from knnlab.plugins.plugin import Step
 from knnlab.search.machine.jit import inline, summing_kernel
 from knnlab.search.machine.keys import MANHATTAN_UNIT, POWERS, TILE
 from knnlab.search.machine.lanes import at
-from knnlab.search.machine.panels import PADDING_KEY
+from knnlab.search.machine.panels import PADDING_KEY, empty_points
 from knnlab.search.machine.table import Table
 from knnlab.search.machine.threads import spread
 
@@ -82,8 +82,8 @@ class Quantiser:
             self.extent = 2.0 ** min(40, 120 / power - 1)
 
     def place(self, rows: Table) -> tuple[Array, Array]:
-        """The points of `rows`, and each row's error: infinite for an outlier."""
-        points, errors = np.empty((len(rows), self.width), self.dtype), np.empty(len(rows))
+        """The points of `rows`, in whole panels, and each row's error: infinite for an outlier."""
+        points, errors = empty_points(len(rows), self.width, self.dtype), np.empty(len(rows))
 
         def work(i: int, j: int) -> None:
             self._store(_mapped(self.distance, rows[i:j]), points[i:j], errors[i:j])

@@ -25,7 +25,7 @@ from knnlab.search.machine.lanes import (
     lowest_bit,
     within_radii,
 )
-from knnlab.search.machine.panels import packed, readable_by_panel
+from knnlab.search.machine.panels import packed, packed_in_place, readable_by_panel
 from knnlab.search.machine.table import Table
 from knnlab.search.machine.threads import BRIEF, LONG, spread, thread_count
 from knnlab.search.methods import dense, sketch
@@ -100,8 +100,8 @@ class Scan:
         self.sketcher: sketch.Sketcher | None = None
         self.outgrown = math.inf  # the demand at which it is worth building again
         if not self.dense:
-            rows = self._build_bounds(points, rows, demand)
-        self.panels, self.rows = packed(points, rows), readable_by_panel(rows)
+            rows = self._build_bounds(points[: len(reference)], rows, demand)
+        self.panels, self.rows = packed_in_place(points, rows), readable_by_panel(rows)
         self.nbytes = self.panels.nbytes + (self.sketch_panels.nbytes if self.sketcher else 0)
 
     def _build_bounds(self, points: Array, rows: Array, demand: float) -> Array:
