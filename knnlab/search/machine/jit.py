@@ -65,7 +65,10 @@ def routine(function: Function, **options: Any) -> Any:
     resolve = dispatcher.get_call_template
 
     def resolve_widened(kinds: Any, named: Any) -> Any:
-        """Spare Numba from compiling it again for each constant and each width of integer."""
+        """Spare Numba from compiling it again for each constant and each width of integer.
+
+        This method is not public either. Without it, a first run compiles for a fifth longer.
+        """
         widened = (
             numba.int64 if isinstance(k, numba.types.Integer) else numba.types.unliteral(k)
             for k in kinds

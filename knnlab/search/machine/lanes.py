@@ -152,16 +152,6 @@ def least(builder: Any, keys: Value) -> Value:
     return llvm(builder, "vector.reduce.smin", load(builder, keys, LANES), returns=I32)
 
 
-@primitive(types.void)
-def lane_minima(builder: Any, minima: Value, keys: Value, count: Value, stride: Value) -> None:
-    """Store each lane's smallest key, over `count` sets of `LANES` that start `stride` apart."""
-    so_far = cgutils.alloca_once_value(builder, ir.VectorType(I32, LANES)(NEVER))
-    with cgutils.for_range(builder, count) as loop:
-        vector = load(builder, keys, LANES, builder.mul(loop.index, stride))
-        builder.store(llvm(builder, "smin", builder.load(so_far), vector), so_far)
-    store(builder, builder.load(so_far), minima)
-
-
 @primitive(types.int32)
 def greatest(builder: Any, keys: Value, limit: Value) -> Value:
     """The largest of `LANES` keys that is at most `limit`, or 0."""
@@ -204,18 +194,6 @@ def compress(builder: Any, to: Value, values: Value, chosen: Value) -> None:
         vector = load(builder, values, 16, I64(first))
         store(builder, llvm(builder, "experimental.vector.compress", vector, mask, vector), to)
         to = builder.gep(to, [builder.zext(builder.ctpop(bits), I64)])
-
-
-@primitive(types.void)
-def extremes(builder: Any, values: Value, low: Value, high: Value) -> None:
-    """Store the smallest and the largest of `LANES` floats, leaving out infinite ones."""
-    vector, kind = load(builder, values, LANES), values.type.pointee
-    spare = builder.fcmp_ordered("==", vector, vector.type(math.inf))
-    negated = builder.select(spare, builder.fneg(vector), vector)
-    for name, lanes, to in (("fmin", vector, low), ("fmax", negated, high)):
-        found = llvm(builder, f"vector.reduce.{name}", lanes, returns=kind)
-        found.fastmath.add("nnan")
-        builder.store(found, to)
 
 
 @primitive(types.void)

@@ -21,7 +21,6 @@ class Table:
     def __init__(self, base: Array, rows: Array | None = None) -> None:
         self.base, self.rows = base, rows
         self.shape: tuple[int, int] = len(base if rows is None else rows), base.shape[1]
-        self._addresses: tuple[int, int] | None = None
 
     @classmethod
     def of(cls, values: Array | RowView) -> "Table":
@@ -37,10 +36,6 @@ class Table:
                 array, array.dtype if array.dtype in KEPT_DTYPES else np.float64, order="C"
             )
         return cls(array)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A copy must not inherit the addresses."""
-        return Table, (self.base, self.rows)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -68,10 +63,7 @@ class Table:
 
     def addresses(self) -> tuple[int, int]:
         """Where `base` and `rows` start in memory. Without `rows`, the second is 0."""
-        if self._addresses is None:
-            order = 0 if self.rows is None else self.rows.ctypes.data
-            self._addresses = self.base.ctypes.data, order
-        return self._addresses
+        return self.base.ctypes.data, 0 if self.rows is None else self.rows.ctypes.data
 
     @property
     def nbytes(self) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 from knnlab.arrays import Array
 from knnlab.search.machine.jit import inline, kernel
 from knnlab.search.machine.keys import TILE, tile_keys
-from knnlab.search.machine.lanes import LANES, at, lane_minima, lowest_bit, within
+from knnlab.search.machine.lanes import LANES, NEVER, at, lowest_bit, within
 from knnlab.search.methods.shortlist import Shortlists, begin, finish, lower_limit, offer
 from knnlab.search.methods.top_k import MEASURED, TopK
 
@@ -70,9 +70,13 @@ def _seed(lists: Shortlists, keys: Any, panels: int, size: int, k: int) -> None:
     if groups * LANES > size:  # some minima would be padding
         return
     minima = at(lists.keys, 0)
+    for lane in range(groups * LANES):
+        minima[lane] = NEVER
     for group in range(groups):
-        first = at(keys, group * TILE * LANES)
-        count = (panels - group + groups - 1) // groups
-        lane_minima(at(minima, group * LANES), first, count, groups * TILE * LANES)
+        least = at(minima, group * LANES)
+        for panel in range(group, panels, groups):
+            found = at(keys, panel * TILE * LANES)
+            for lane in range(LANES):
+                least[lane] = found[lane] if found[lane] < least[lane] else least[lane]
     lower_limit(lists, 0, minima, groups * LANES, k, k // 8)
     lists.due[0] = lists.most

@@ -13,16 +13,7 @@ from knnlab.arrays import Array
 from knnlab.plugins.plugin import Step
 from knnlab.search.machine.jit import kernel
 from knnlab.search.machine.keys import box_keys, row_keys
-from knnlab.search.machine.lanes import (
-    LANES,
-    NEVER,
-    aligned,
-    at,
-    extremes,
-    least,
-    lowest_bit,
-    within,
-)
+from knnlab.search.machine.lanes import LANES, NEVER, aligned, at, least, lowest_bit, within
 from knnlab.search.machine.panels import packed, readable_by_panel
 from knnlab.search.machine.table import Table
 from knnlab.search.machine.threads import BRIEF, LONG, spread
@@ -109,7 +100,11 @@ class Tree:
         panels = packed(points, rows, starts)
         low, high = np.empty((2, *panels.shape[:2]), panels.dtype)
         least = 1 + BRIEF // (20 * self.quantiser.width)
-        spread(lambda i, j: _corners(panels[i:j], low[i:j], high[i:j]), len(panels), least=least)
+        spread(
+            lambda i, j: _corners(panels[i:j], starts[i:], low[i:j], high[i:j]),
+            len(panels),
+            least=least,
+        )
         return panels, low, high
 
     def search(self, request: Request, numbers: Array, budget: float) -> None:
@@ -144,10 +139,15 @@ class Tree:
 
 
 @kernel
-def _corners(panels: Array, low: Array, high: Array) -> None:
+def _corners(panels: Array, starts: Array, low: Array, high: Array) -> None:
     for i in range(len(panels)):
         for c in range(panels.shape[1]):
-            extremes(at(at(panels, i), c * LANES), at(at(low, i), c), at(at(high, i), c))
+            values = at(at(panels, i), c * LANES)
+            smallest = largest = values[0]
+            for lane in range(1, starts[i + 1] - starts[i]):
+                smallest = values[lane] if values[lane] < smallest else smallest
+                largest = values[lane] if values[lane] > largest else largest
+            low[i, c], high[i, c] = smallest, largest
 
 
 @kernel
