@@ -21,7 +21,8 @@ from knnlab_builtins.loaders.titles import SAMPLE, has_number
 
 _SEPARATOR_LINE = re.compile(rb'"?sep=([ -~\t])"?[,;\t]*\n', re.IGNORECASE)
 _PROSE = re.compile(r" *#[\s#]")
-_IS_ALPHANUMERIC = np.array([bytes([byte]).isalnum() for byte in range(256)])
+# The bytes that begin a character which is surely neither a space nor a double quote.
+_VALUE_BYTES = np.r_[0x23:0x7F, 0xC3:0xE1, 0xE4:0xF5]
 _PIECE = 1 << 19  # bytes, which stay in the processor's cache
 _COMMENTS = (
     "lines that start with # are skipped as comments ({:,} in all). "
@@ -125,25 +126,28 @@ class Scan:
         is_row, cleared = ~blank, []
         set_aside: list[int] = []
         end, unread = len(blank), 0
-        unpaired = self._unpaired(data, offsets)
-        for index in np.flatnonzero((unpaired | self._bare(data, offsets)) & is_row).tolist():
-            if index < unread:  # inside a quoted cell
+        odd = _occurrences(self.dialect.quote, data, offsets) % 2 == 1
+        filler = self._could_be_comments(data, offsets) | self._could_be_empty(data, offsets)
+        suspects = np.flatnonzero((odd | filler) & is_row)
+        spans = zip(offsets[suspects].tolist(), offsets[suspects + 1].tolist(), strict=True)
+        for index, (start, stop) in zip(suspects.tolist(), spans, strict=True):
+            if start < unread:  # inside a quoted cell
                 continue
-            start, stop = offsets[index : index + 2]
-            text = data[start:stop].decode()
-            if self._is_comment(text, line + index, index == 0, set_aside):
+            text = data[start:stop].decode() if filler[index] else None
+            if text and self._is_comment(text, line + index, index == 0, set_aside):
                 cleared.append(index)
-            elif self._is_empty(text):
+            elif text and self._is_empty(text):
                 cleared.append(index)
                 blank[index] = True
-                if text.strip("\x1a").strip() and self.width > 1:
+                if self.width > 1 and text.strip().strip("\x1a"):
                     self._count(_EMPTY, line + index)
-            elif unpaired[index] and not self.dialect.closed_line.fullmatch(data, start, stop):
+            elif odd[index] and not self.dialect.closed_line.fullmatch(data, start, stop):
                 if not (record := self.dialect.long_record.match(data, start)):
                     end = index
                     break
-                unread = int(np.searchsorted(offsets, record.end()))
-                is_row[index + 1 : unread] = blank[index + 1 : unread] = False
+                unread = record.end()
+                spanned = slice(index + 1, index + data.count(b"\n", start, unread))
+                is_row[spanned] = blank[spanned] = False
         is_row[cleared] = False
         rows = np.flatnonzero(is_row[:end])
         if self.width == 1 and len(rows):  # in a single column, a missing value looks just so
@@ -153,25 +157,26 @@ class Scan:
         records = Records(whole, offsets[np.append(rows, end)], line + rows, set_aside)
         return records, line + end, data[offsets[end] :]
 
-    def _unpaired(self, data: bytes, offsets: Array) -> Array:
-        """Which lines have an odd number of quotes."""
-        quote = self.dialect.quote.encode()
-        if not quote or quote not in data:
-            return np.zeros(len(offsets) - 1, bool)
-        is_quote = np.frombuffer(data, np.uint8) == ord(quote)
-        return np.asarray(np.bitwise_xor.reduceat(is_quote.view(np.uint8), offsets[:-1]), bool)
-
-    def _bare(self, data: bytes, offsets: Array) -> Array:
-        """Which lines could be comments or empty rows, by the bytes at their ends."""
-        codes = np.frombuffer(data, np.uint8)
-        first = codes[offsets[:-1]]
-        bare = ~_IS_ALPHANUMERIC[first]
-        for positions in offsets[:-1] + 1, offsets[1:] - 2:
-            bare[bare] = ~_IS_ALPHANUMERIC[codes.take(positions[bare], mode="clip")]
+    def _could_be_comments(self, data: bytes, offsets: Array) -> Array:
         marker = ("#" if self.comment is None else self.comment).encode()[:1]
-        if marker and marker in data:
-            bare |= np.isin(first, [ord(" "), *marker])
-        return np.asarray(bare)
+        if not marker or marker not in data:
+            return np.zeros(len(offsets) - 1, bool)
+        first, second = (_bytes_at(data, offsets[:-1] + shift) for shift in (0, 1))
+        marked = first == ord(marker)
+        if self.comment is None and self.dialect.separator != " " and marked.any():
+            fits = _occurrences(self.dialect.separator, data, offsets) + 1 == self.width
+            marked &= (second <= ord("#")) | (~fits & (self.width > 0))  # `#f00` may start a row
+        return np.asarray(marked | (first == ord(" ")))
+
+    def _could_be_empty(self, data: bytes, offsets: Array) -> Array:
+        """Which lines show no value in their first two bytes, nor in their last."""
+        is_value = np.zeros(256, bool)
+        is_value[_VALUE_BYTES] = True
+        is_value[ord(self.dialect.separator)] = False
+        empty = ~is_value[_bytes_at(data, offsets[:-1])]
+        for positions in offsets[:-1] + 1, offsets[1:] - 2:
+            empty[empty] = ~is_value[_bytes_at(data, positions[empty])]
+        return np.asarray(empty)
 
     def _is_empty(self, text: str) -> bool:
         """A single column writes a missing value as "". DOS ended a file with \\x1a."""
@@ -205,6 +210,18 @@ def _line_offsets(data: bytes) -> Array:
     starts = range(0, len(codes), _PIECE)
     ends = [np.flatnonzero(codes[i : i + _PIECE] == ord("\n")) + (i + 1) for i in starts]
     return np.concatenate([[0], *ends])
+
+
+def _bytes_at(data: bytes, positions: Array) -> Array:
+    return np.frombuffer(data, np.uint8).take(positions, mode="clip")
+
+
+def _occurrences(character: str, data: bytes, offsets: Array) -> Array:
+    """How often each line holds a character, modulo 256."""
+    if not character or character.encode() not in data:
+        return np.zeros(len(offsets) - 1, np.uint8)
+    found = np.frombuffer(data, np.uint8) == ord(character)
+    return np.asarray(np.add.reduceat(found.view(np.uint8), offsets[:-1], dtype=np.uint8))
 
 
 def _cleared(data: bytes, offsets: Array, indices: list[int]) -> bytes:

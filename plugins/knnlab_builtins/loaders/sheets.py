@@ -97,12 +97,11 @@ def _rows(path: Path, book: Any, marked: Any, name: str) -> dict[int, list[Any]]
     grid = enumerate(sheet.to_python(preserve_errors=True), first_row)
     rows = {index: list(map(value, row)) for index, row in grid if _has_other_than("", row)}
     rows = {index: row for index, row in rows.items() if _has_other_than(None, row)}
-    for index, row in enumerate(marked.get_sheet_by_name(name).to_python() if marked else ()):
+    marks = marked.get_sheet_by_name(name, load_merged_cells=False).to_python() if marked else ()
+    for index, row in enumerate(marks, first_row):
         for column, cell in enumerate(row):
-            if type(cell) is timedelta and isinstance(
-                held := rows[first_row + index][column], Real
-            ):
-                rows[first_row + index][column] = as_percentage(float(held))
+            if type(cell) is timedelta and isinstance(held := rows[index][column], Real):
+                rows[index][column] = as_percentage(float(held))
     indices = list(rows)
     for (top, left), (bottom, right) in sheet.merged_cell_ranges if merges else ():
         column = left - first_column
