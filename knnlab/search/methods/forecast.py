@@ -2,7 +2,8 @@
 
 Bytes halve the cost of the keys, and their larger errors lengthen the shortlists. Near a query, the
 number of rows within a distance K grows about as K^m, where m is the rows' local dimension. A
-shortlist reaches four errors past the k-th neighbour, so it holds k (1 + 4e / K)^m rows.
+shortlist reaches four errors past the k-th neighbour, so it holds k (1 + 4e / K)^m rows. Of wide
+rows, only those within two errors are measured.
 """
 
 import math
@@ -30,11 +31,15 @@ class Survey:
         queries = quantiser.as_queries(points[rows[:QUERIES]])
         keys = keys_to(quantiser, points, rows, queries).transpose(1, 0, 2)
         keys = np.sort(keys.reshape(QUERIES, -1))[:, 1 : len(rows)]  # less the query itself
-        self.roots = quantiser.roots(keys.copy()) + quantiser.whole  # rounding hides that much
+        hidden = 1 if quantiser.whole else 0  # by rounding
+        self.roots = quantiser.roots(keys.copy()) + hidden
         self.nearest = _middle(self.roots[:, 0])
 
     def unpruned(self, radius: float | None = None) -> float:
-        """The share of rows that pivots would leave. The sample is about as dense as they are."""
+        """The share of rows that pivots would leave to a query with this radius, or a usual one.
+
+        The sample is about as dense as the pivots, so their extents are a little over `nearest`.
+        """
         reach = 1.2 * self.nearest + (0.8 * self.nearest if radius is None else radius)
         return float((self.roots < reach).mean())
 

@@ -47,6 +47,7 @@ from knnlab.search.methods.top_k import MEASURED, Request, TopK
 
 BLOCK = 1024  # queries that meet a panel while it is in the cache
 LONG_LIST = 48  # rows beyond 2k on a shortlist, from which on a pause spares more than it costs
+MAPPED = 128  # queries whose limits are lowered at once, so that their rows stay in the cache
 # Of the rows, the shares that pivots may leave: so few that sketches add nothing, or nearly all.
 FEW_LEFT, ALL_LEFT = 0.1, 0.95
 
@@ -197,8 +198,8 @@ class Scan:
     def _lower_limits(self, request: Request, lists: Shortlists, numbers: Array) -> None:
         """Lower each limit by the true norm of the k-th row that was measured."""
         waiting = (lists.counts[: len(numbers)] > 0) & (request.held[numbers] == request.k)
-        for first in range(0, len(numbers), 128):  # few enough rows to stay in the cache
-            slots = first + np.flatnonzero(waiting[first : first + 128])
+        for first in range(0, len(numbers), MAPPED):
+            slots = first + np.flatnonzero(waiting[first : first + MAPPED])
             if not len(slots):
                 continue
             kth_rows = request.reference[request.rows[numbers[slots], -1]]
