@@ -29,7 +29,7 @@ _LINKED_SWEEPS = 5  # of those that a run has won, the latest are linked on its 
 
 
 def earlier_winners(experiment: OpenExperiment) -> list[Run]:
-    """Every run that has won a sweep. Those of knnlab 0.2 get the tags that they lack."""
+    """Every run that has won a sweep. Those of knnlab 0.1 get the tags that they lack."""
     for run in experiment.runs(f"tags.`{tags.WINNER}` = 'true'"):
         if tags.WON not in run.data.tags:
             scores = [
