@@ -29,7 +29,7 @@ class Dialect:
             rows = list(read(lines)) if spanning else [next(read([line])) for line in lines]
         except csv.Error:  # a cell beyond that module's size limit
             rows = [line.split(self.separator) for line in lines]
-        return [[cell.strip() for cell in row] for row in rows]
+        return [list(map(str.strip, row)) for row in rows]
 
     def width(self, record: str) -> int:
         """The number of cells in a record."""
