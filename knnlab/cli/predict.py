@@ -131,10 +131,9 @@ def _held_out(model: "Model", interval: float | None) -> Iterator[Any]:
 def _joined(given: list[tuple[str, Any]], added: dict[str, Any]) -> Any:
     import pyarrow as pa
 
-    from knnlab.io.arrow import from_numpy
     from knnlab.model.model import side_by_side
 
-    columns = side_by_side(given, {name: from_numpy(values) for name, values in added.items()})
+    columns = side_by_side(given, added)
     for (name, _), written in zip(given, columns, strict=False):
         if written != name:
             notice(f"The input's own column {name!r} is written as {written!r}.")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from knnlab.data.dataset import Dataset, usable_rows
 from knnlab.data.order import fingerprints, seeded_order
@@ -21,7 +22,6 @@ from knnlab.data.target import (
     without_unused_levels,
 )
 from knnlab.errors import UserError, listing, suggest
-from knnlab.io.arrow import release_memory
 from knnlab.io.categories import read_ids
 from knnlab.io.column import Column, Kind
 from knnlab.io.infer import type_columns
@@ -64,7 +64,7 @@ def load_training(experiment: Experiment, source: Any = None, tested: bool = Fal
         positive = positive_class(target, spec.data.positive)
     schema = Schema.of(table, features, target, ids, split_by)
     table = table.without_cells()
-    release_memory()
+    pa.default_memory_pool().release_unused()  # or Arrow would keep the room that the text took
     return Dataset(table, rows, features, target, classes, ids, positive, schema, split_by)
 
 

@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow.compute as pc
 
 from knnlab.errors import UserError, count, listing
-from knnlab.io.arrow import string
 from knnlab.io.cells import as_cells, as_text, is_plain, is_text
 from knnlab.io.column import as_number
 from knnlab.io.frames import Grid
@@ -124,7 +123,7 @@ def _check_header_once(table: Table, header: list[Any]) -> None:
     words = [index for index, name in enumerate(header) if name and as_number(name) is None]
     index = words[0] if words else len(header) - 1
     cells = unparsed(table.columns[index]) if words else as_text(table.columns[index])
-    repeats = pc.indices_nonzero(pc.equal(cells, string(header[index])))
+    repeats = pc.indices_nonzero(pc.equal(cells, header[index]))
     for row in repeats[:100].to_pylist():
         if row_of(table.columns, row) == header:
             raise UserError(

@@ -13,7 +13,6 @@ import pyarrow.compute as pc
 
 from knnlab.arrays import Array
 from knnlab.errors import count, listing
-from knnlab.io.arrow import string
 from knnlab.io.blanks import ALWAYS, AMONG_NUMBERS
 from knnlab.io.cells import as_text, distinct, is_arrow, is_text, naming_column, without_blanks
 from knnlab.io.column import Column, as_number, sort_levels
@@ -121,7 +120,7 @@ def _among_numbers(table: Table, word: str) -> bool:
 
     def shows(cells: Any) -> bool:
         cells = as_text(cells) if word.lower() == "nan" else unparsed(cells)  # NaN is parsed too
-        found = pc.equal(pc.utf8_trim_whitespace(cells), string(word))
+        found = pc.equal(pc.utf8_trim_whitespace(cells), word)
         if not pc.any(found).as_py():
             return False
         others = pc.unique(without_blanks(cells).drop_null())[:100].to_pylist()

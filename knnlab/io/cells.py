@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 
 from knnlab.arrays import Array
 from knnlab.errors import UserError
-from knnlab.io.arrow import from_numpy, strings, to_numpy
 from knnlab.io.blanks import AMONG_NUMBERS
 from knnlab.io.numerals import Numerals
 
@@ -113,7 +112,7 @@ def as_arrow(cells: Any) -> Any:
         return as_text(cells) if is_text(cells) or is_period(cells.type) else cells
     if cells.ndim == 2:
         return pa.FixedSizeListArray.from_arrays(as_arrow(np.ravel(cells)), cells.shape[1])
-    return from_numpy(cells)
+    return pa.array(cells, from_pandas=True)  # NaN is a missing value
 
 
 def as_text(cells: Any) -> Any:
@@ -140,8 +139,8 @@ def as_text(cells: Any) -> Any:
 def without_blanks(text: Any, also: Iterable[str] = ()) -> Any:
     """A column of numbers or dates, trimmed, with nulls for its missing values."""
     text = pc.utf8_trim_whitespace(text)
-    words = pc.ascii_lower(strings([*AMONG_NUMBERS, *also]))
-    return pc.if_else(pc.is_in(pc.ascii_lower(text), words), pa.NA, text)
+    words = pc.ascii_lower(pa.array([*AMONG_NUMBERS, *also], text.type))
+    return pc.if_else(pc.is_in(pc.ascii_lower(text), words), None, text)
 
 
 def distinct(text: Any) -> tuple[list[str], Array]:
@@ -154,4 +153,4 @@ def distinct(text: Any) -> tuple[list[str], Array]:
     if isinstance(encoded, pa.ChunkedArray):
         encoded = encoded.combine_chunks()
     values = encoded.dictionary.to_pylist()
-    return [(value or "").strip() for value in values], to_numpy(encoded.indices)
+    return [(value or "").strip() for value in values], np.asarray(encoded.indices)

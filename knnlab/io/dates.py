@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 
 from knnlab.arrays import Array
 from knnlab.errors import UserError
-from knnlab.io.arrow import to_numpy
 from knnlab.io.cells import as_text, distinct, is_arrow, is_period, without_blanks
 from knnlab.io.column import Column
 from knnlab.io.table import Table
@@ -68,7 +67,7 @@ def read_dates(table: Table, index: int, column: Column) -> tuple[Column, Array 
             return _from_text(table, text, column)
     if is_period(cells.type):
         cells = pa.array(cells.to_pandas().dt.to_timestamp())
-    return _with_days(column, _days(cells)), None
+    return _with_days(column, _days(cells.to_numpy(zero_copy_only=False))), None
 
 
 def _as_iso(text: Any) -> Any:
@@ -80,9 +79,9 @@ def _as_iso(text: Any) -> Any:
     return None
 
 
-def _days(moments: Any) -> Array:
-    microseconds = moments.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
-    return to_numpy(microseconds) / 86_400e6
+def _days(moments: Array) -> Array:
+    since = moments.astype("datetime64[us]") - np.datetime64(0, "us")
+    return np.asarray(since / np.timedelta64(1, "D"))
 
 
 def _with_days(column: Column, days: Array) -> Column:
@@ -107,10 +106,10 @@ def _from_text(table: Table, text: Any, column: Column) -> tuple[Column, Array |
     if not order and unordered and all("." in day for day in unordered):
         order = "day_first"  # nobody writes 12.31.2024
     days = readings[order or "day_first"]
-    odd = np.isnan(days) & to_numpy(text.is_valid())
+    odd = np.isnan(days) & np.asarray(text.is_valid())
     if not odd.all():
         days = days + _times_of_day(text)
-        odd = np.isnan(days) & to_numpy(text.is_valid())
+        odd = np.isnan(days) & np.asarray(text.is_valid())
     if odd.any():
         return column.with_values(days), odd
     either = np.abs(readings["day_first"] - readings["month_first"]) > 0
@@ -178,7 +177,7 @@ def _times_of_day(text: Any) -> Array:
     times, rows = distinct(pc.binary_join_element_wise(clocks, zones, ""))
     on_the_first_day = [f"1970-01-01 {time}" for time in times]
     moments = pd.to_datetime(on_the_first_day, format="mixed", utc=True, errors="coerce")
-    return np.asarray(_days(pa.array(moments))[rows])
+    return np.asarray(_days(moments.tz_localize(None).to_numpy())[rows])
 
 
 def _century_of(short_years: set[int]) -> int:

@@ -11,7 +11,6 @@ import pyarrow as pa
 
 from knnlab.arrays import Array
 from knnlab.errors import count
-from knnlab.io.arrow import strings
 from knnlab.io.cells import is_plain
 from knnlab.io.limits import check_filled
 
@@ -79,7 +78,9 @@ def _from_values(frame: Any) -> Grid:
         if types in ({float}, {int}):
             columns.append(np.array(values))
         else:
-            columns.append(strings(values) if types == {str} else frame.iloc[:, index])
+            columns.append(
+                pa.array(values, pa.string()) if types == {str} else frame.iloc[:, index]
+            )
     return Grid(names, columns)
 
 

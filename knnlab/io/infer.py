@@ -1,5 +1,6 @@
 """The one typing step: decide from all its cells what a column holds, and read it as that."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,6 @@ import pyarrow.compute as pc
 
 from knnlab.arrays import Array
 from knnlab.errors import UserError, count, listing
-from knnlab.io.arrow import from_numpy, string
 from knnlab.io.blanks import AMONG_NUMBERS
 from knnlab.io.categories import labels_of, learn_levels, loose_key, match_levels, read_texts
 from knnlab.io.cells import as_text, distinct, is_text, naming_column, without_blanks
@@ -69,7 +69,8 @@ def read_known(table: Table, index: int, known: Column) -> Column:
     """A column of a later table, read as the `known` training column was."""
     cells, notation = table.columns[index], known.notation
     plain = known.kind == "number" and not (notation.missing or notation.unit)
-    if plain and type(cells) is np.ndarray and cells.ndim == 1 and table.finite:
+    plain = plain and type(cells) is np.ndarray and cells.ndim == 1
+    if plain and (table.finite or (len(cells) == 1 and math.isfinite(cells[0]))):
         return known.with_values(cells.astype(np.float64, copy=False))
     with naming_column(table.name, known.name):
         if known.kind == "category":
@@ -122,7 +123,7 @@ def _candidates(table: Table, cells: Any, stated: Kind | None) -> Iterator[Kind]
     elif is_text(cells):
         yield "number"
         written = without_blanks(pc.unique(as_text(cells)), table.options.missing or ()).drop_null()
-        some = texts(written.take(from_numpy(np.arange(0, len(written), len(written) // 50 + 1))))
+        some = texts(written.take(np.arange(0, len(written), len(written) // 50 + 1)))
         if 2 * sum(map(looks_dated, some)) >= len(some) and not all(map(is_season, some)):
             yield "date"
 
@@ -161,7 +162,7 @@ def _leading_zeros(cells: Any) -> str | None:
     if not is_text(cells):
         return None
     text = as_text(cells)
-    early = pc.unique(text.filter(pc.less(text, string("1"))))  # a zero or padding comes first
+    early = pc.unique(text.filter(pc.less(text, "1")))  # a zero or padding comes first
     codes = [code for code in texts(early) if re.fullmatch(r"0[0-9]+", code)]
     return f"codes with leading zeros, such as {min(codes)!r}" if codes else None
 
@@ -170,7 +171,7 @@ def _lost_digits(cells: Any, values: Array) -> str | None:
     long = (values >= 2**53) | (values <= -(2**53))  # from there on, float64 skips whole numbers
     if not long.any():
         return None
-    codes = set(distinct(as_text(cells).filter(from_numpy(long)))[0])
+    codes = set(distinct(as_text(cells).filter(long))[0])
     whole = all(code.lstrip("-").isdecimal() for code in codes)
     if not whole or len(codes) == len(np.unique(values[long])):
         return None
@@ -182,7 +183,7 @@ def _check_mixture(table: Table, index: int, kind: Kind, column: Column, odd: Ar
     good = column.values[np.isfinite(column.values)]
     if not len(good):
         return
-    words = set(distinct(as_text(table.columns[index]).filter(from_numpy(odd)))[0])
+    words = set(distinct(as_text(table.columns[index]).filter(odd))[0])
     different, bad = len(np.unique(good)), int(odd.sum())
     precise = kind == "date" or has_fraction(good)
     many = different > _FEW_LEVELS

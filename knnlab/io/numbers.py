@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 
 from knnlab.arrays import Array
 from knnlab.errors import UserError
-from knnlab.io.arrow import to_numpy
 from knnlab.io.cells import as_text, is_arrow, is_text, without_blanks
 from knnlab.io.column import Column, has_fraction
 from knnlab.io.numerals import Numerals
@@ -81,7 +80,7 @@ def _missing_codes(column: Column) -> list[float]:
 def _floats(cells: Any) -> Array:
     if isinstance(cells, np.ndarray):
         return cells.astype(np.float64, copy=False)
-    return to_numpy(cells.cast(pa.float64(), safe=False))
+    return np.asarray(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
 
 
 def plain_numbers(text: Any, mark: str | None) -> Array | None:
@@ -138,10 +137,10 @@ def _from_styled(
 ) -> tuple[Column, Array | None]:
     """Numbers with thousands marks, units or accountants' signs; or not numbers at all."""
     written = pc.unique(text)
-    rows = to_numpy(pc.index_in(text, written))
+    rows = pc.index_in(text, written).to_numpy()
 
     def per_row(flags: Any) -> Array:
-        return np.asarray(to_numpy(flags)[rows])
+        return np.asarray(np.asarray(flags.fill_null(False))[rows])
 
     normal = _normalised(written)
     guessing = column.kind != "number"  # a later table may not bring a new unit
@@ -191,7 +190,7 @@ def _usual_unit(written: Any) -> str:
     for pattern in (_CURRENCY, _UNIT):
         found = pc.extract_regex(written, pattern).drop_null().field("unit")
         units = pc.value_counts(pc.utf8_trim_whitespace(found))
-        counts = to_numpy(units.field("counts"))
+        counts = np.asarray(units.field("counts"))
         mixed = len(found) > _MANY_VALUES and len(counts) <= _FEW_UNITS
         if 2 * (len(found) if mixed else counts.max(initial=0)) > max(2, present):
             unit = units.field("values")[int(counts.argmax())].as_py()
@@ -207,7 +206,7 @@ def _without_unit(text: Any, unit: str) -> Any:
 
 def _digits(text: Any, mark: str) -> Any:
     """Numbers without their thousands marks, and null for anything else."""
-    digits = pc.if_else(pc.match_substring_regex(text, NUMBER[mark]), text, pa.NA)
+    digits = pc.if_else(pc.match_substring_regex(text, NUMBER[mark]), text, None)
     for thousands in " '’,.".replace(mark, ""):
         digits = pc.replace_substring(digits, thousands, "")
     return digits
@@ -221,7 +220,8 @@ def _check_percentages(table: Table, cells: Any, column: Column) -> None:
     """A spreadsheet shows 0.4 as 40%, so such a cell among percentages could mean either."""
     bare = np.array(column.values)
     if is_text(cells):
-        bare[to_numpy(pc.match_substring_regex(as_text(cells), "[%％]"))] = np.nan  # noqa: RUF001
+        signed = pc.match_substring_regex(as_text(cells), "[%％]")  # noqa: RUF001
+        bare[np.asarray(signed.fill_null(False))] = np.nan
     if (shares := _is_share(bare)).any() and not (np.abs(bare) > 1).any():
         row = int(shares.argmax())
         raise UserError(

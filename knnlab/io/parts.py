@@ -50,6 +50,8 @@ class _Parser:
         with ThreadPoolExecutor(threads) as pool:
             for part in parts:
                 if not callable(part.table):
+                    while pending:
+                        yield pending.popleft().result()
                     yield part
                     continue
                 pending.append(pool.submit(self._parse, part))

@@ -136,13 +136,8 @@ class Table:
 
     @cached_property
     def finite(self) -> bool:
-        """Whether one look rules out NaN and infinity in the columns that are 1-D NumPy arrays."""
-        numbers = self.columns
-        if not isinstance(numbers, np.ndarray):
-            if len(self) > 1:
-                return False
-            numbers = [c[0] for c in numbers if isinstance(c, np.ndarray) and c.shape == (1,)]
-        return bool(np.isfinite(numbers).all())
+        """Whether one look at a table that is a single array rules out NaN and infinity."""
+        return isinstance(self.columns, np.ndarray) and bool(np.isfinite(self.columns).all())
 
     @cached_property
     def _spellings(self) -> dict[str, list[str]]:

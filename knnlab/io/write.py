@@ -8,12 +8,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from knnlab.errors import UserError, count
-from knnlab.io.arrow import from_numpy, string, strings
 from knnlab.notices import notice
 
 _FORMULA = r"^\s*[=+@-]|^[\t\r]"
@@ -45,7 +43,7 @@ def write_csv_chunks(tables: Iterable[Any], file: BinaryIO) -> None:
     defused: Counter[str] = Counter()
     for number, table in enumerate(tables):
         if number == 0:
-            header = _cells(strings(table.column_names), "the header", defused)
+            header = _cells(pa.array(table.column_names, pa.string()), "the header", defused)
             file.write(",".join(header.to_pylist()).encode() + b"\n")
         for batch in table.to_batches(1 << 16):
             named = zip(table.column_names, batch.columns, strict=True)
@@ -79,10 +77,9 @@ def write_parquet_chunks(tables: Iterable[Any], file: BinaryIO) -> None:
 
 
 def _write_lines(columns: list[Any], file: BinaryIO) -> None:
-    lines = pc.binary_join_element_wise(*columns, string(","))
+    lines = pc.binary_join_element_wise(*columns, ",")
     if len(lines):
-        whole = pa.ListArray.from_arrays(from_numpy(np.array([0, len(lines)], np.int32)), lines)
-        text = pc.binary_join(whole, string("\n"))[0]
+        text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0]
         file.write(text.as_buffer().to_pybytes() + b"\n")
 
 
@@ -90,18 +87,17 @@ def _cells(column: Any, where: str, defused: Counter[str]) -> Any:
     """A column as CSV text. `defused` counts the cells that a spreadsheet would have run."""
     if pa.types.is_nested(column.type) or pa.types.is_binary(column.type):
         column = pa.array([v if v is None else str(v) for v in column.to_pylist()], pa.string())
-    text = column.cast(pa.string()).fill_null(string(""))
+    text = column.cast(pa.string()).fill_null("")
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         return text
     different = pc.unique(text)
     risky = different.filter(pc.match_substring_regex(different, _FORMULA))
     if len(risky := risky.filter(pc.invert(pc.match_substring_regex(risky, _HARMLESS)))):
         found = pc.is_in(text, risky)
-        text = pc.if_else(found, pc.utf8_replace_slice(text, 0, 0, "'"), text)
+        text = pc.if_else(found, pc.binary_join_element_wise("'", text, ""), text)
         defused[where] += pc.sum(found).as_py()
     # A semicolon or tab is quoted too, since some spreadsheets split there.
     if pc.any(pc.match_substring_regex(different, '[,";\t\r\n]')).as_py():
-        quote, inside = string('"'), pc.replace_substring(text, '"', '""')
-        quoted = pc.binary_join_element_wise(quote, inside, quote, string(""))
+        quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
         text = pc.if_else(pc.match_substring_regex(text, '[,";\t\r\n]'), quoted, text)
     return text

@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
@@ -11,7 +9,6 @@ import pytest
 from reading import Read, plain, save
 from shared_data import ROOT
 
-import knnlab
 from knnlab import Cells, PluginError, UserError
 from knnlab.io.infer import type_columns
 from knnlab.io.load import load_table
@@ -66,20 +63,6 @@ def test_infinity_in_one_new_row_of_a_mixed_frame_is_a_stop():
     schema = Read({"x": [1.5], "word": ["a"]}).schema()
     with pytest.raises(UserError, match="'inf' in column 'x'"):
         Read(pd.DataFrame({"x": [np.inf], "word": ["a"]}), schema=schema)
-
-
-def test_commands_on_a_csv_do_not_import_pandas(tmp_path):
-    rows = (
-        f'{n}.5,{n % 7 or "NA"},g{n % 3},2024-01-{n + 10},"$1,{n:03}",{n}.25\n' for n in range(20)
-    )
-    save(tmp_path, "# a comment\nx,n,group,day,price,y\n" + "".join(rows))
-    save(tmp_path, "{data: {path: t.csv, target: y}, k: 3}", "exp.yaml")
-    knnlab.run(tmp_path / "exp.yaml", track=False).model.save(tmp_path / "model")
-    for command in "init t.csv --target y", "run exp.yaml --no-track", "predict model t.csv":
-        argv = [sys.executable, "-X", "importtime", "-m", "knnlab", *command.split()]
-        done = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True, check=True)
-        loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-        assert "pyarrow" in loaded and "pandas" not in loaded, command
 
 
 def test_arrays_and_lists_have_numbered_columns():

@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from harness import PENGUINS, fit, sweep, table, write
 from shared_data import ROOT, shared
@@ -283,3 +284,21 @@ def test_a_large_array_is_mapped_and_survives_saving_over_it(tmp_path, monkeypat
     fit([0, 1], [5, 7]).save(tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == [saved.ARRAYS, saved.MANIFEST]
     assert (mapped.predict(TEST) == penguins.predict(TEST)).all()
+
+
+@pytest.mark.parametrize("rows", [1, 3, 9])
+@pytest.mark.parametrize("holder", ["csv", "dicts", "frame", "nullable frame", "arrow"])
+def test_a_gap_in_new_rows_is_found_however_few_they_are(tmp_path, holder, rows):
+    train = {"a": np.arange(20.0), "kind": ["u", "v"] * 10, "y": np.arange(20) / 2}
+    model = sweep(train, missing="error").model
+    new = pd.DataFrame({"a": [1.0] * (rows - 1) + [None], "kind": "u"}).astype({"a": float})
+    new.to_csv(tmp_path / "new.csv", index=False)
+    holders = {
+        "csv": tmp_path / "new.csv",
+        "dicts": new.to_dict("records"),
+        "frame": new,
+        "nullable frame": new.convert_dtypes(),
+        "arrow": pa.Table.from_pandas(new),
+    }
+    with pytest.raises(knnlab.UserError, match="column 'a' is empty"):
+        model.predict(holders[holder])
