@@ -19,12 +19,12 @@ distributed = pytest.importorskip("distributed")
 
 NAMES = "iris", "wine"
 PLUGIN = """
-    import os, pathlib, psutil
+    import contextlib, os, pathlib, psutil
 
     def first(near):
         # A worker that takes the marker dies in mid-sweep.
         marker = pathlib.Path(os.environ.get("MARKER", "absent"))
-        if marker.exists():
+        with contextlib.suppress(FileNotFoundError):
             marker.rename(marker.with_suffix(".taken"))
             os._exit(9)
         family = [psutil.Process(), psutil.Process().parent()] if "WATCH" in os.environ else []
@@ -77,13 +77,14 @@ def dask_worker(folder, address, **env):
 @contextmanager
 def dask_cluster(folder, workers, **env):
     folder.mkdir()
-    address = free_address()
+    file = str(folder / "scheduler.json")
     with ExitStack() as stack:
-        port = address.rpartition(":")[2]
-        stack.enter_context(dask_process(folder, "scheduler", "--port", port, **env))
+        options = "--port", "0", "--scheduler-file", file
+        stack.enter_context(dask_process(folder, "scheduler", *options, **env))
+        client = distributed.Client(scheduler_file=file, timeout=60, set_as_default=False)
+        address = stack.enter_context(client).scheduler.address
         for _ in range(workers):
             stack.enter_context(dask_worker(folder, address, **env))
-        client = stack.enter_context(distributed.Client(address, timeout=60, set_as_default=False))
         if workers:
             client.wait_for_workers(workers, timeout=60)
         yield address, client
