@@ -95,9 +95,8 @@ def _typed(table: Table, name: str, stated: Kind | None) -> Column:
     notation = Notation(tuple(table.options.missing or ()))
     untyped = Column(name, "category", None, notation=notation)
     labels = labels_of(cells) if not stated and starts_with_words(cells) else None
-    for kind in (
-        () if labels and _only_words(table, labels[0]) else _candidates(table, cells, stated)
-    ):
+    only_words = labels and _only_words(table, labels[0])
+    for kind in () if only_words else _candidates(table, cells, stated):
         column, odd = _READERS[kind](table, index, untyped)
         if odd is None:
             if stated or kind == "date" or not _are_codes(table, cells, column):
@@ -137,11 +136,9 @@ def starts_with_words(cells: Any) -> bool:
 
 def _only_words(table: Table, labels: list[str]) -> bool:
     """A quick way past the readers, for text that has something in it but no number or date."""
-    if table.options.missing is None:
-        words = [label for label in labels if label.lower() not in AMONG_NUMBERS]
-    else:
-        blanks = {"", *map(str.lower, table.options.missing)}
-        words = [label for label in labels if label.lower() not in blanks]
+    stated = table.options.missing
+    blanks = AMONG_NUMBERS if stated is None else {"", *map(str.lower, stated)}
+    words = [label for label in labels if label.lower() not in blanks]
     return bool(words) and not any(map(_COULD_BE_VALUE.search, words))
 
 
@@ -162,8 +159,9 @@ def _leading_zeros(cells: Any) -> str | None:
     if not is_text(cells):
         return None
     text = as_text(cells)
-    early = pc.unique(text.filter(pc.less(text, "1")))  # a zero or padding comes first
-    codes = [code for code in texts(early) if re.fullmatch(r"0[0-9]+", code)]
+    early = pc.utf8_ltrim_whitespace(text.filter(pc.less(text, "1")))  # zeros, signs and padding
+    written = texts(pc.unique(early.filter(pc.starts_with(early, "0"))))
+    codes = [code for code in written if re.fullmatch(r"0[0-9]+", code)]
     return f"codes with leading zeros, such as {min(codes)!r}" if codes else None
 
 
