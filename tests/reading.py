@@ -14,6 +14,17 @@ from knnlab.plugins.registry import Registry
 
 ROWS = [(f"g{i % 3}", 20 + i * 7 % 31, 100 + i * 13 % 47 + 0.5) for i in range(60)]
 BODY = "".join(f"{g},{a},{y}\n" for g, a, y in ROWS)
+ARFF = """% a comment
+@RELATION r
+@attribute 'the size' {small, 'very, big', NA} % another
+@attribute n real
+@attribute zip string
+@attribute day date "dd/MM/yyyy"
+@data
+'very, big', 1.5, '10%', 02/01/1970
+NA,?,'it\\'s',?
+{1 4}
+"""
 
 
 @cache
